@@ -1,0 +1,23 @@
+//! What the integration tests and benchmarks share: a real control plane, a terminal, and ways to wait.
+//!
+//! Include it with `#[path = "../support/mod.rs"] mod support;`.
+
+// Each binary uses only part of this module.
+#![allow(dead_code, unused_imports)]
+
+mod control_plane;
+mod json;
+mod objects;
+mod pki;
+mod process;
+pub mod programs;
+mod proxy;
+mod pty;
+mod wait;
+
+pub use control_plane::{ControlPlane, Options, client_for};
+pub use json::{CRDS, Json, NODES, PODS, RULES, Refusal, pods_in};
+pub use objects::{condition, merged, node, pod, rule, taint, taint_keys};
+pub use proxy::Proxy;
+pub use pty::{Pty, PtyOptions, command};
+pub use wait::{PATIENCE, eventually};
