@@ -1,1 +1,17 @@
+//! All Kubernetes I/O: the client, watches, writes and saved files.
 
+mod api;
+mod connect;
+mod error;
+mod list;
+pub mod paths;
+pub mod saved;
+mod store;
+mod watch;
+
+pub use api::*;
+pub use connect::*;
+pub use error::*;
+pub use list::*;
+pub use store::*;
+pub use watch::*;

@@ -1,1 +1,5 @@
+//! The terminal console.
 
+mod config;
+
+pub use config::*;

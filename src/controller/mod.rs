@@ -1,1 +1,5 @@
+//! The loop that enforces the rules.
 
+mod observe;
+
+pub use observe::*;

@@ -1,1 +1,10 @@
+//! What rules ask of nodes. No I/O: the controller, the console and every preview call the same functions.
 
+mod evaluate;
+pub mod lint;
+mod plan;
+mod progress;
+
+pub use evaluate::*;
+pub use plan::*;
+pub use progress::*;

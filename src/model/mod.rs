@@ -1,1 +1,54 @@
+//! Slim Kubernetes objects and the changes to them. No I/O.
 
+mod brakes;
+mod cluster;
+mod feed;
+mod labels;
+mod lease;
+mod node;
+mod ownership;
+mod pod;
+mod pool;
+mod quantity;
+mod remark;
+mod rule;
+mod rule_spec;
+mod rule_status;
+mod selector;
+mod severity;
+mod taint;
+mod text;
+mod time;
+mod timeline;
+mod workload;
+
+pub use brakes::*;
+pub use cluster::*;
+pub use feed::*;
+pub use labels::*;
+pub use lease::*;
+pub use node::*;
+pub use ownership::*;
+pub use pod::*;
+pub use pool::*;
+pub use quantity::*;
+pub use remark::*;
+pub use rule::*;
+pub use rule_spec::*;
+pub use rule_status::*;
+pub use selector::*;
+pub use severity::*;
+pub use taint::*;
+pub use text::*;
+pub use time::*;
+pub use timeline::*;
+pub use workload::*;
+
+/// Reads `null` as the default: Go writes it for empty maps and lists, and YAML for a key with nothing after it.
+pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: serde::Deserialize<'de> + Default,
+{
+    Ok(<Option<T> as serde::Deserialize>::deserialize(deserializer)?.unwrap_or_default())
+}

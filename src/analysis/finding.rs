@@ -1,0 +1,58 @@
+//! A problem worth a person's attention.
+
+use serde::Serialize;
+
+use crate::model::{Remark, Severity, Since, Str};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    /// Kebab-case, and part of the JSON contract.
+    pub kind: &'static str,
+    pub severity: Severity,
+    /// One line.
+    pub message: String,
+    pub nodes: Vec<Str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Str>,
+    /// The key of the label or annotation that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<Str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
+    /// A command or a piece of YAML, safe to paste.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+    /// The facts behind it, without the fix.
+    #[serde(skip)]
+    pub details: Vec<Remark>,
+    #[serde(skip)]
+    pub since: Option<Since>,
+}
+
+/// What shows who wrote something. Ordered from weakest to strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Evidence {
+    None,
+    ManagedFields,
+    AuditLog,
+}
+
+impl Finding {
+    pub fn new(kind: &'static str, severity: Severity, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            severity,
+            message: message.into(),
+            nodes: vec![],
+            rule: None,
+            label: None,
+            evidence: None,
+            fix: None,
+            details: vec![],
+            since: None,
+        }
+    }
+}

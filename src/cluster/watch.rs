@@ -1,0 +1,231 @@
+//! Lists and watches that keep a [`Store`] current, and say so when they cannot.
+
+use std::{sync::Arc, time::Duration};
+
+use chrono::{TimeDelta, Utc};
+use serde::Deserialize;
+use tokio::{sync::Notify, task::JoinSet, time::Instant};
+
+use super::{Api, ApiError, Incoming, Store, Versioned, api::Refusal, list, paths};
+use crate::model::*;
+
+/// The server ends each watch after this long, so a longer silence means a dead connection.
+const WATCH_SECONDS: u64 = 20;
+
+/// Running watches. Dropping this stops them.
+pub struct Watches {
+    _tasks: JoinSet<()>,
+    retry: Arc<Notify>,
+}
+
+impl Watches {
+    pub fn start(api: &Api, store: &Store, kinds: &[Kind]) -> Self {
+        let (mut tasks, retry) = (JoinSet::new(), Arc::new(Notify::new()));
+        for kind in kinds {
+            let watcher = Watcher { api: api.clone(), store: store.clone(), retry: retry.clone() };
+            match kind {
+                Kind::Nodes => tasks.spawn(watcher.run::<Node>()),
+                Kind::Rules => tasks.spawn(watcher.run::<Rule>()),
+                Kind::Leases => tasks.spawn(watcher.run::<Lease>()),
+                Kind::Pods => tasks.spawn(watcher.run::<Pod>()),
+                Kind::DaemonSets => tasks.spawn(watcher.run::<DaemonSet>()),
+                Kind::Budgets => tasks.spawn(watcher.run::<Budget>()),
+            };
+        }
+        Self { _tasks: tasks, retry }
+    }
+
+    /// Makes failed watches try again at once, as after a login or after installing the CRD.
+    pub fn retry_now(&self) {
+        self.retry.notify_waiters();
+    }
+}
+
+/// Lists each kind once. A kind that cannot be listed has an outage in its feed.
+pub async fn snapshot(api: &Api, kinds: &[Kind]) -> Cluster {
+    let store = Store::default();
+    let watcher = Watcher { api: api.clone(), store: store.clone(), retry: Arc::default() };
+    let lists = kinds.iter().map(|&kind| {
+        let watcher = watcher.clone();
+        async move {
+            let listed = match kind {
+                Kind::Nodes => watcher.list::<Node>().await,
+                Kind::Rules => watcher.list::<Rule>().await,
+                Kind::Leases => watcher.list::<Lease>().await,
+                Kind::Pods => watcher.list::<Pod>().await,
+                Kind::DaemonSets => watcher.list::<DaemonSet>().await,
+                Kind::Budgets => watcher.list::<Budget>().await,
+            };
+            if let Err(error) = listed {
+                watcher.report(kind, "list", &error, Utc::now());
+            }
+        }
+    });
+    JoinSet::from_iter(lists).join_all().await;
+    store.snapshot()
+}
+
+#[derive(Clone)]
+struct Watcher {
+    api: Api,
+    store: Store,
+    retry: Arc<Notify>,
+}
+
+/// How far a watch has come.
+struct Cursor {
+    /// `None`: list first.
+    version: Option<String>,
+    /// When the server last spoke.
+    heard: Time,
+}
+
+impl Watcher {
+    async fn run<T: Object>(self) {
+        if matches!(T::KIND, Kind::Pods | Kind::DaemonSets | Kind::Budgets) {
+            // They would compete with the nodes for the server's time and for ours.
+            self.store.until(|cluster| cluster.feed(Kind::Nodes).is_settled()).await;
+        }
+        let mut cursor = Cursor { version: None, heard: Utc::now() };
+        let mut failures = 0;
+        loop {
+            let started = Instant::now();
+            let (verb, outcome) = if cursor.version.is_some() {
+                ("watch", self.watch::<T>(&mut cursor).await)
+            } else {
+                (
+                    "list",
+                    self.list::<T>().await.map(|version| cursor = Cursor { version: Some(version), heard: Utc::now() }),
+                )
+            };
+            let pause = match outcome {
+                Ok(()) if verb == "list" => continue,
+                Ok(()) => {
+                    failures = 0;
+                    // A server that ends watches at once must not be asked in a tight loop.
+                    Duration::from_millis(250).saturating_sub(started.elapsed())
+                }
+                Err(error) => {
+                    self.report(T::KIND, verb, &error, cursor.heard);
+                    if !matches!(error, ApiError::Unreachable { .. } | ApiError::Refused { code: 401 | 403 | 429, .. })
+                    {
+                        cursor.version = None;
+                    }
+                    failures += 1;
+                    let longest = if error.cause() == Cause::Forbidden { 30 } else { 3 };
+                    let pause = backoff(failures, Duration::from_secs(longest));
+                    pause.max(error.retry_after().unwrap_or_default())
+                }
+            };
+            _ = tokio::time::timeout(pause, self.retry.notified()).await;
+        }
+    }
+
+    async fn list<T: Object>(&self) -> Result<String, ApiError> {
+        let progress = |count: usize| {
+            if count.is_multiple_of(500) {
+                self.store.update_feed(T::KIND, |feed| feed.progress = count);
+            }
+        };
+        let (objects, version) = list::<T>(&self.api, paths::collection(T::KIND, ""), progress).await?;
+        self.store.apply(Change::Listed(objects));
+        Ok(version)
+    }
+
+    /// Follows one watch to its end.
+    async fn watch<T: Object>(&self, cursor: &mut Cursor) -> Result<(), ApiError> {
+        let version = paths::segment(cursor.version.as_deref().unwrap_or_default());
+        let query =
+            format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}");
+        let mut incoming = Incoming::open(&self.api, paths::collection(T::KIND, &query)).await?;
+        cursor.heard = Utc::now();
+        let mut vouched = false;
+        let mut searched = 0;
+        loop {
+            // A version that is too old is refused in the first event, so the feed is not called live before that.
+            let more = match tokio::time::timeout(Duration::from_millis(200), incoming.fill()).await {
+                Ok(more) => more?,
+                Err(_) => {
+                    self.vouch(T::KIND, &mut vouched);
+                    incoming.fill().await?
+                }
+            };
+            // Timers stand still while a laptop sleeps; the wall clock does not.
+            if Utc::now() - cursor.heard > TimeDelta::seconds(2 * WATCH_SECONDS as i64) {
+                cursor.version = None;
+                return Err(self.api.unreachable("this machine was asleep".into()));
+            }
+            cursor.heard = Utc::now();
+            while let Some(end) = memchr::memchr(b'\n', &incoming.buffer[searched..]) {
+                let line = incoming.buffer.split_to(searched + end + 1);
+                searched = 0;
+                cursor.version = Some(self.deliver::<T>(&line)?);
+                self.vouch(T::KIND, &mut vouched);
+            }
+            searched = incoming.buffer.len();
+            if !more {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Applies one event and returns its resourceVersion.
+    fn deliver<T: Object>(&self, line: &[u8]) -> Result<String, ApiError> {
+        #[derive(Deserialize)]
+        struct Event<T> {
+            object: T,
+        }
+        #[derive(Deserialize)]
+        struct Envelope {
+            #[serde(rename = "type")]
+            kind: String,
+            object: Head,
+        }
+        #[derive(Deserialize)]
+        struct Head {
+            #[serde(default)]
+            metadata: Versioned,
+        }
+        fn decode<T: serde::de::DeserializeOwned>(line: &[u8]) -> Result<T, ApiError> {
+            serde_json::from_slice(line).map_err(|error| ApiError::Garbled(error.to_string()))
+        }
+
+        let envelope: Envelope = decode(line)?;
+        match envelope.kind.as_str() {
+            "ADDED" | "MODIFIED" => self.store.apply(Change::Put(decode::<Event<T>>(line)?.object)),
+            "DELETED" => self.store.apply(Change::Deleted(decode::<Event<T>>(line)?.object)),
+            "ERROR" => {
+                let Refusal { code, message } = decode::<Event<Refusal>>(line)?.object;
+                return Err(ApiError::Refused { code, message, retry_after: None });
+            }
+            _ => {}
+        }
+        Ok(envelope.object.metadata.resource_version)
+    }
+
+    fn vouch(&self, kind: Kind, vouched: &mut bool) {
+        if !std::mem::replace(vouched, true) {
+            self.store.update_feed(kind, |feed| feed.outage = None);
+        }
+    }
+
+    fn report(&self, kind: Kind, verb: &str, error: &ApiError, heard: Time) {
+        let message = error.explain(verb, kind);
+        if (kind, error.cause()) == (Kind::Rules, Cause::Absent) && !self.store.snapshot().rules.is_empty() {
+            self.store.apply(Change::<Rule>::Listed(vec![]));
+        }
+        self.store.update_feed(kind, |feed| {
+            if feed.outage.as_ref().is_none_or(|outage| outage.message != message) {
+                tracing::warn!(resource = kind.resource(), "{message}");
+            }
+            let since = feed.outage.as_ref().map_or(heard, |outage| outage.since);
+            feed.outage = Some(Outage { cause: error.cause(), message, since });
+        });
+    }
+}
+
+/// A pause that doubles from 100 ms up to `longest`, spread so that many failures do not retry together.
+pub fn backoff(failures: u32, longest: Duration) -> Duration {
+    let full = Duration::from_millis(50 << failures.min(16)).min(longest);
+    full.mul_f64(0.75 + fastrand::f64() / 4.0)
+}

@@ -1,0 +1,151 @@
+//! One rule's verdict on one node.
+
+use crate::model::{Condition, Mode, Need, Node, Policy, Rule, Since, Status, Time, after};
+
+/// One needed condition, as a rule reads it on a node.
+#[derive(Clone, Copy, Debug)]
+pub struct Check<'a> {
+    pub need: &'a Need,
+    /// `None` is absent.
+    pub condition: Option<&'a Condition>,
+    /// When its heartbeat became, or will become, too old for `nodegate/stale-after`.
+    pub stale_at: Option<Time>,
+    /// It counts as Unknown, whatever it says.
+    pub stale: bool,
+    pub met: bool,
+}
+
+impl Check<'_> {
+    /// What the node reports: its status, "absent" or "stale".
+    pub fn reading(&self) -> &str {
+        match self.condition {
+            None => "absent",
+            Some(_) if self.stale => "stale",
+            Some(condition) => condition.status.as_str(),
+        }
+    }
+
+    /// Since when it has read as it does.
+    pub fn since(&self, node: &Node) -> Option<Time> {
+        let changed = node.condition_since(self.condition);
+        let reported_as_read = self.need.met_by(self.condition.map(|condition| &condition.status)) == self.met;
+        if reported_as_read { changed } else { changed.max(self.stale_at) }
+    }
+
+    /// Whether we ever saw it met before its present status.
+    fn was_met(&self, node: &Node) -> bool {
+        match self.condition {
+            Some(condition) => self.stale || condition.flips.iter().any(|flip| self.need.met_by(flip.from.as_ref())),
+            None => node.seen.condition_dropped.is_some(),
+        }
+    }
+}
+
+/// The rule's conditions on this node, in the rule's order.
+pub fn checks<'a>(rule: &'a Rule, node: &'a Node, now: Time) -> impl Iterator<Item = Check<'a>> + Clone {
+    rule.spec.conditions.iter().map(move |need| {
+        let condition = node.condition(&need.kind);
+        let stale_at = rule.brakes.stale_after.and_then(|limit| {
+            let beat = condition?.heartbeat.or_else(|| node.condition_since(condition))?;
+            Some(after(beat, limit))
+        });
+        let stale = stale_at.is_some_and(|at| at <= now);
+        let status = if stale { Some(&Status::Unknown) } else { condition.map(|condition| &condition.status) };
+        Check { need, condition, stale_at, stale, met: need.met_by(status) }
+    })
+}
+
+/// Where a selected node stands with a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Met,
+    Unmet,
+    /// Met, but not yet for as long as `nodegate/release-after` asks.
+    ReleaseDue(Time),
+    /// Unmet, but not yet for as long as `nodegate/hold-after` asks.
+    HoldDue(Time),
+    /// Unmet, but released until then by `nodegate/exempt`.
+    Exempt(Time),
+    /// Unmet, but bootstrap is done, so the rule never taints it again.
+    Bootstrapped,
+    /// Unmet, but the rule has a malformed taint value or brake, and so adds no taint.
+    RuleBroken,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    /// The conditions pass, under the rule's policy.
+    pub met: bool,
+    /// The node carries the rule's taint.
+    pub held: bool,
+    /// The node carries a bootstrap-completed annotation that this bootstrap-only rule honours.
+    pub bootstrapped: bool,
+    pub standing: Standing,
+    /// When time alone can change this verdict.
+    pub recheck: Option<Time>,
+}
+
+/// What `rule`, if it were enforcing, makes of `node`. `None` when it does not select it.
+pub fn evaluate(rule: &Rule, node: &Node, now: Time) -> Option<Verdict> {
+    if !rule.selects(node) {
+        return None;
+    }
+    let brakes = &rule.brakes;
+    let checks = checks(rule, node, now);
+    let met = match rule.spec.condition_policy.unwrap_or_default() {
+        Policy::AllOf => checks.clone().all(|check| check.met),
+        Policy::AnyOf => checks.clone().any(|check| check.met),
+    };
+    let held = node.taint(&rule.spec.taint).is_some();
+    let bootstrapped = rule.spec.enforcement_mode == Mode::BootstrapOnly
+        && rule.bootstrap_keys.iter().any(|key| node.annotations.contains(key));
+    let exempt_until = brakes.exempt.get(&node.name).copied().filter(|until| now < *until);
+    let due = |wait| Some(after(steady_since(rule, node, met, now)?, wait)).filter(|due| now < *due);
+
+    let standing = if met {
+        let wait = brakes.release_after.filter(|_| held && exempt_until.is_none());
+        wait.and_then(due).map_or(Standing::Met, Standing::ReleaseDue)
+    } else if let Some(until) = exempt_until {
+        Standing::Exempt(until)
+    } else if bootstrapped {
+        Standing::Bootstrapped
+    } else if rule.defect.is_some() || !brakes.malformed.is_empty() {
+        Standing::RuleBroken
+    } else {
+        let just_joined = |wait| {
+            let young = node.created.is_none_or(|created| now < after(created, wait));
+            young
+                && checks.clone().any(|check| !check.met && !check.was_met(node))
+                && !any_option_was_met(rule, node, now)
+        };
+        let wait = brakes.hold_after.filter(|wait| !held && !just_joined(*wait));
+        wait.and_then(due).map_or(Standing::Unmet, Standing::HoldDue)
+    };
+    let deadline = match standing {
+        Standing::ReleaseDue(at) | Standing::HoldDue(at) | Standing::Exempt(at) => Some(at),
+        _ => None,
+    };
+    let goes_stale = brakes.stale_after.and_then(|_| checks.filter(|c| !c.stale).filter_map(|c| c.stale_at).min());
+    Some(Verdict { met, held, bootstrapped, standing, recheck: deadline.into_iter().chain(goes_stale).min() })
+}
+
+/// Under `anyOf`, one condition that was met shows that the node once passed.
+fn any_option_was_met(rule: &Rule, node: &Node, now: Time) -> bool {
+    rule.spec.condition_policy == Some(Policy::AnyOf) && checks(rule, node, now).any(|check| check.was_met(node))
+}
+
+/// Since when the conditions as a whole have surely been `met`, or unmet.
+pub fn steady_since(rule: &Rule, node: &Node, met: bool, now: Time) -> Option<Time> {
+    let deciding = checks(rule, node, now).filter(|check| check.met == met).filter_map(|check| check.since(node));
+    let takes_all = met == (rule.spec.condition_policy.unwrap_or_default() == Policy::AllOf);
+    if takes_all { deciding.max() } else { deciding.min() }
+}
+
+/// Since when the node has carried the rule's taint. Without `timeAdded` it is inferred from the conditions.
+pub fn held_since(rule: &Rule, node: &Node, now: Time) -> Option<Since> {
+    if let Some(at) = node.taint(&rule.spec.taint)?.time_added {
+        return Some(Since { at, estimate: false });
+    }
+    let failing_since = checks(rule, node, now).filter(|check| !check.met).filter_map(|check| check.since(node)).min();
+    failing_since.or(node.created).map(|at| Since { at, estimate: true })
+}

@@ -1,0 +1,1 @@
+//! Checks rule files.

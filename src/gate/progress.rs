@@ -1,0 +1,108 @@
+//! Rules against the whole fleet: how far each has come, and what a controller would do next.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Ledger, Plan, plan};
+use crate::model::{Cluster, Node, Rule, Str, Time};
+
+/// A [`Ledger`] drawn from a snapshot, for everything that is not the running controller.
+pub struct SnapshotLedger {
+    /// For rules with `nodegate/max-held`: how many more nodes they may hold.
+    room: HashMap<Str, usize>,
+}
+
+impl SnapshotLedger {
+    pub fn new<'a>(cluster: &Cluster, rules: impl IntoIterator<Item = &'a Arc<Rule>>) -> Self {
+        let room = rules.into_iter().filter_map(|rule| {
+            let limit = rule.brakes.max_held?;
+            let (selected, held) = selected_and_held(cluster, rule);
+            Some((rule.name.clone(), limit.of(selected).saturating_sub(held)))
+        });
+        Self { room: room.collect() }
+    }
+
+    fn charge(&mut self, plan: &Plan) {
+        for rule in &plan.hold {
+            if let Some(room) = self.room.get_mut(&rule.name) {
+                *room = room.saturating_sub(1);
+            }
+        }
+    }
+}
+
+impl Ledger for SnapshotLedger {
+    fn remembers(&self, rule: &Rule, node: &Node) -> bool {
+        rule.record.held.contains(&node.name)
+    }
+
+    fn has_room(&self, rule: &Rule) -> bool {
+        self.room.get(&rule.name).is_none_or(|room| *room > 0)
+    }
+}
+
+pub fn selected_and_held(cluster: &Cluster, rule: &Rule) -> (usize, usize) {
+    let selected = cluster.nodes.values().filter(|node| rule.selects(node));
+    selected.fold((0, 0), |(selected, held), node| {
+        (selected + 1, held + usize::from(node.taint(&rule.spec.taint).is_some()))
+    })
+}
+
+/// Where a controller that runs `rules` would take the fleet: the nodes that it would write to or spare, by name.
+pub fn plan_fleet(cluster: &Cluster, rules: &[Arc<Rule>], now: Time) -> Vec<(Arc<Node>, Plan)> {
+    let mut ledger = SnapshotLedger::new(cluster, rules);
+    // Releases make room under a limit, and the controller gives that room to the nodes that it had spared.
+    let room_after_releases = rules.iter().filter_map(|rule| {
+        let limit = rule.brakes.max_held?;
+        let stays_held = |node: &&Arc<Node>| {
+            rule.holds(node)
+                && !plan(node, rules, &ledger, now).release.iter().any(|r| r.spec.taint.same_as(&rule.spec.taint))
+        };
+        let held = cluster.nodes.values().filter(stays_held).count();
+        Some((rule.name.clone(), limit.of(selected_and_held(cluster, rule).0).saturating_sub(held)))
+    });
+    ledger.room = room_after_releases.collect();
+
+    let mut plans = Vec::new();
+    for node in cluster.nodes.values() {
+        let plan = plan(node, rules, &ledger, now);
+        ledger.charge(&plan);
+        if !plan.is_empty() || !plan.spared.is_empty() {
+            plans.push((node.clone(), plan));
+        }
+    }
+    plans
+}
+
+/// What enforcing one rule would change, by node name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outcome {
+    pub to_add: Vec<Str>,
+    pub to_remove: Vec<Str>,
+    /// Unmet, but beyond `nodegate/max-held`.
+    pub spared: Vec<Str>,
+}
+
+/// What `rule` would do if it were enforced now, in place of any rule of the same name and beside the cluster's
+/// other rules. For a rule marked as deleting, what its deletion releases.
+pub fn outcome(cluster: &Cluster, rule: &Rule, now: Time) -> Outcome {
+    let sharing =
+        cluster.rules.values().filter(|other| other.name != rule.name && other.spec.taint.same_as(&rule.spec.taint));
+    let own = Arc::new(if rule.deleting { rule.clone() } else { rule.enforced() });
+    let rules: Vec<_> = sharing.cloned().chain([own.clone()]).collect();
+    let mut outcome = Outcome::default();
+    for (node, plan) in plan_fleet(cluster, &rules, now) {
+        let lists = [
+            (&plan.hold, &mut outcome.to_add),
+            (&plan.release, &mut outcome.to_remove),
+            (&plan.spared, &mut outcome.spared),
+        ];
+        for (rules, names) in lists {
+            if rules.iter().any(|rule| Arc::ptr_eq(rule, &own)) {
+                names.push(node.name.clone());
+            }
+        }
+    }
+    outcome
+}

@@ -1,0 +1,73 @@
+//! Where each kind of object comes from, and whether it can be believed.
+
+use super::Time;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::EnumIter, strum::EnumCount)]
+pub enum Kind {
+    Nodes,
+    Rules,
+    Leases,
+    Pods,
+    DaemonSets,
+    Budgets,
+}
+
+impl Kind {
+    /// The resource's name in paths and in RBAC.
+    pub fn resource(self) -> &'static str {
+        match self {
+            Self::Nodes => "nodes",
+            Self::Rules => "nodereadinessrules",
+            Self::Leases => "leases",
+            Self::Pods => "pods",
+            Self::DaemonSets => "daemonsets",
+            Self::Budgets => "poddisruptionbudgets",
+        }
+    }
+}
+
+/// Missing is not zero: only a listed feed may be counted.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Feed {
+    /// A whole list has arrived at least once.
+    pub listed: bool,
+    /// How many objects the list under way has brought.
+    pub progress: usize,
+    /// Why it is not current.
+    pub outage: Option<Outage>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outage {
+    pub cause: Cause,
+    /// Plain words, with the next step.
+    pub message: String,
+    /// When the data was last known to be current.
+    pub since: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// No answer, or none that makes sense.
+    Unreachable,
+    /// The credentials are missing or have expired.
+    Unauthenticated,
+    Forbidden,
+    /// The server has no such kind, or the saved files hold none of it.
+    Absent,
+}
+
+impl Feed {
+    pub fn is_live(&self) -> bool {
+        self.listed && self.outage.is_none()
+    }
+
+    /// Nothing more is about to arrive: it was listed, or it failed.
+    pub fn is_settled(&self) -> bool {
+        self.listed || self.outage.is_some()
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        self.outage.as_ref().map(|outage| outage.cause)
+    }
+}

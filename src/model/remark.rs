@@ -1,0 +1,33 @@
+//! Explanations that the console and the text reports both show.
+
+/// How a piece of text should strike the reader. Themes give each a style.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Quiet,
+    Good,
+    Warning,
+    Bad,
+    /// Something to copy: a command or a piece of YAML.
+    Code,
+}
+
+/// A labelled line. The label is a short word, or empty to continue the line above.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remark {
+    pub label: String,
+    /// Raw: whoever shows it makes it printable and wraps it.
+    pub text: String,
+    pub tone: Tone,
+}
+
+impl Remark {
+    pub fn new(label: impl Into<String>, text: impl Into<String>, tone: Tone) -> Self {
+        Self { label: label.into(), text: text.into(), tone }
+    }
+
+    pub fn plain(label: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::new(label, text, Tone::Plain)
+    }
+}
