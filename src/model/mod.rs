@@ -2,6 +2,7 @@
 
 mod brakes;
 mod cluster;
+mod crd;
 mod feed;
 mod labels;
 mod lease;
@@ -24,6 +25,7 @@ mod workload;
 
 pub use brakes::*;
 pub use cluster::*;
+pub use crd::{CRD_NAME, RULE_PLURAL, crd};
 pub use feed::*;
 pub use labels::*;
 pub use lease::*;

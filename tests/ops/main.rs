@@ -1,0 +1,6 @@
+//! Running in a cluster: the CRD, install and uninstall, the headless controller, its webhooks and the reporter.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod crd;
