@@ -10,26 +10,26 @@ use sha2::{Digest, Sha512};
 
 const CONDA_PACKAGES: [&str; 2] = ["kubernetes-server=1.34.3", "etcd"];
 const ENVTEST_RELEASES: &str = "https://github.com/kubernetes-sigs/controller-tools/releases/download";
-const ENVTEST_VERSION: &str = "envtest-v1.30.0";
+const ENVTEST_VERSION: &str = "envtest-v1.34.1";
 
 /// The platform's name in the envtest release, and its archive's SHA-512 from that project's `envtest-releases.yaml`.
 fn envtest_archive() -> Option<(&'static str, &'static str)> {
     Some(match (env::consts::OS, env::consts::ARCH) {
         ("linux", "x86_64") => (
             "linux-amd64",
-            "d53870e1a6c9b3b50366489a9387f4e254c664955e932e3e25e2088bb437b270bfab75d241b50849233f9a34bb1f08b41567ebb81ea29352104ae0f5b1cb9e88",
+            "c5e7c237ae18a8c65d0df1214b864ecd19aa9ff4f1383dbd477c202546d778c0f74efe15750ec38f57d8de26ba17cd62f404446cdd3c975399a5d4589de35cdd",
         ),
         ("linux", "aarch64") => (
             "linux-arm64",
-            "140748efaa394598f50175e809cd53896881ed046d93ebdfbd5442100f68b3d8d51fd22f8cf1ae06a6e43473897b789df0db6e0ae6c45c8320b000d5ee900005",
+            "bf13d2456183e66d084e28e1c9eed6a408fb77a06d8d1fd0461a7d9bc0c90b63d29ea67870b28f80d1f992acb026007d6f43987753c859c81d6a78bc1ca2c903",
         ),
         ("macos", "x86_64") => (
             "darwin-amd64",
-            "e705b35189052880afefeac72797834d2750bfcfc8971dd913cc2b5575ea7222e9cfa3ebb38a5e5deec8f06089ecc654beaf9c4fe990acf41e57758c26b3d62a",
+            "d9e0464dc1708c36ab41147b5e364c8b8e201eafc14c299dcbe58ebeaa82c651b8e834647167a951ded8c6d08c616aadbae1673a54743f9c8fa15a278c78c0c0",
         ),
         ("macos", "aarch64") => (
             "darwin-arm64",
-            "48c1fa5555f021f8aa365faaa96b106804ce5e3022142a2a166bc91ecd5b22da79f012d20c1a4963e0236df00a214f3311cdd842de4ab19442ca1c83b3bcb859",
+            "43d7c10b74100d20044df7c73be03e26f8243a9cb7c1d3035e581ee7bb0c7ffcaf759b9e182186b5bb2f47d1608835414ca443181a02d9ecb6c9cf04b43e3809",
         ),
         _ => return None,
     })
