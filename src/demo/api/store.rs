@@ -1,0 +1,204 @@
+//! Objects as serialized bytes, the recent changes to them, and who is watching.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::{
+    filter::Filter,
+    request::set,
+    resource::{self, Resource},
+};
+
+/// History takes up to this many bytes, or a quarter of what the objects take if that is more.
+const HISTORY_BYTES: usize = 512 << 10;
+/// So many changes are remembered however large they are.
+const HISTORY_AT_LEAST: usize = 8;
+/// A watcher this far behind is cut off.
+const WATCHER_BACKLOG: usize = 1 << 16;
+/// Past this many Events the oldest go, in place of the real server's expiry.
+pub const EVENTS_KEPT: usize = 2000;
+
+pub struct Store {
+    /// One counter for all resources, as in etcd. It moves only under the lock of the collection that changes.
+    clock: Arc<AtomicU64>,
+    /// In the order of [`resource::ALL`].
+    collections: Vec<Mutex<Collection>>,
+}
+
+impl Store {
+    pub fn new() -> Self {
+        let clock = Arc::new(AtomicU64::new(1));
+        let collection = |resource: &Resource| Collection {
+            clock: clock.clone(),
+            arrivals: (*resource == resource::EVENTS).then(VecDeque::new),
+            ..Collection::default()
+        };
+        let store = Self { collections: resource::ALL.iter().map(collection).map(Mutex::new).collect(), clock };
+        for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
+            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+            store.lock(&resource::NAMESPACES).put(&key("", name), namespace);
+        }
+        store
+    }
+
+    pub fn lock(&self, resource: &Resource) -> MutexGuard<'_, Collection> {
+        let index = resource::ALL.iter().position(|known| known == resource);
+        self.collections[index.expect("every resource is in the table")].lock()
+    }
+
+    pub fn forget_history(&self) {
+        let now = self.clock.fetch_add(1, Ordering::SeqCst) + 1;
+        for collection in &self.collections {
+            let mut collection = collection.lock();
+            collection.watchers.clear();
+            while collection.forget_oldest() {}
+            collection.forgotten = collection.forgotten.max(now);
+        }
+    }
+}
+
+pub fn key(namespace: &str, name: &str) -> String {
+    format!("{namespace}/{name}")
+}
+
+pub fn encode(object: &Value) -> Bytes {
+    // Copied to an allocation of the exact size, because it may be kept for long.
+    Bytes::copy_from_slice(&serde_json::to_vec(object).unwrap_or_default())
+}
+
+pub fn decode(stored: &[u8]) -> Value {
+    serde_json::from_slice(stored).unwrap_or_default()
+}
+
+/// A watch event's type and object.
+pub type Event = (&'static str, Bytes);
+
+struct Change {
+    version: u64,
+    key: Box<str>,
+    before: Option<Bytes>,
+    /// For a deletion, the object's last state.
+    after: Bytes,
+    deleted: bool,
+}
+
+impl Change {
+    /// An object that enters or leaves a filter is added or deleted as far as that watcher knows.
+    fn seen_through(&self, filter: &Filter) -> Option<Event> {
+        let was = self.before.as_ref().is_some_and(|before| filter.admits(&self.key, before));
+        let kind = match (was, !self.deleted && filter.admits(&self.key, &self.after)) {
+            (false, false) => return None,
+            (false, true) => "ADDED",
+            (true, true) => "MODIFIED",
+            (true, false) => "DELETED",
+        };
+        Some((kind, self.after.clone()))
+    }
+}
+
+#[derive(Default)]
+pub struct Collection {
+    clock: Arc<AtomicU64>,
+    objects: BTreeMap<Box<str>, Bytes>,
+    object_bytes: usize,
+    history: VecDeque<Change>,
+    history_bytes: usize,
+    /// A watch cannot start before this version.
+    forgotten: u64,
+    watchers: Vec<(Filter, mpsc::Sender<Event>)>,
+    /// The keys in order of creation, for the one collection that drops its oldest.
+    arrivals: Option<VecDeque<Box<str>>>,
+}
+
+impl Collection {
+    /// No change to this collection has a later version.
+    pub fn version(&self) -> u64 {
+        self.clock.load(Ordering::SeqCst)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Bytes> {
+        self.objects.get(key)
+    }
+
+    pub fn matching(&self, filter: &Filter) -> Vec<Bytes> {
+        let from_prefix = self.objects.range(Box::from(filter.prefix.as_str())..);
+        let in_namespace = from_prefix.take_while(|(key, _)| key.starts_with(&filter.prefix));
+        in_namespace.filter(|(key, object)| filter.admits(key, object)).map(|(_, object)| object.clone()).collect()
+    }
+
+    /// The events after a version, or `None` if some are forgotten.
+    pub fn since(&self, version: u64, filter: &Filter) -> Option<Vec<Event>> {
+        let later = self.history.iter().skip_while(|change| change.version <= version);
+        (version >= self.forgotten).then(|| later.filter_map(|change| change.seen_through(filter)).collect())
+    }
+
+    pub fn subscribe(&mut self, filter: Filter) -> mpsc::Receiver<Event> {
+        let (sender, receiver) = mpsc::channel(WATCHER_BACKLOG);
+        self.watchers.retain(|(_, watcher)| !watcher.is_closed());
+        self.watchers.push((filter, sender));
+        receiver
+    }
+
+    /// Stores the object under a new version and returns it as stored.
+    pub fn put(&mut self, key: &str, object: Value) -> Bytes {
+        let (version, after) = self.stamp(object);
+        self.object_bytes += after.len();
+        let before = self.objects.insert(key.into(), after.clone());
+        if let (Some(arrivals), None) = (&mut self.arrivals, &before) {
+            arrivals.push_back(key.into());
+        }
+        self.record(Change { version, key: key.into(), before, after: after.clone(), deleted: false });
+        self.drop_surplus();
+        after
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        if let Some(before) = self.objects.remove(key) {
+            let (version, after) = self.stamp(decode(&before));
+            self.record(Change { version, key: key.into(), before: Some(before), after, deleted: true });
+        }
+    }
+
+    fn stamp(&self, mut object: Value) -> (u64, Bytes) {
+        let version = self.clock.fetch_add(1, Ordering::SeqCst) + 1;
+        set(&mut object["metadata"], "resourceVersion", version.to_string().into());
+        (version, encode(&object))
+    }
+
+    fn record(&mut self, change: Change) {
+        self.watchers.retain(|(filter, watcher)| {
+            change.seen_through(filter).is_none_or(|event| watcher.try_send(event).is_ok())
+        });
+        self.object_bytes -= change.before.as_ref().map_or(0, Bytes::len);
+        self.history_bytes += change.after.len();
+        self.history.push_back(change);
+        while self.history.len() > HISTORY_AT_LEAST && self.history_bytes > HISTORY_BYTES.max(self.object_bytes / 4) {
+            self.forget_oldest();
+        }
+    }
+
+    /// False if there was nothing to forget.
+    fn forget_oldest(&mut self) -> bool {
+        let Some(oldest) = self.history.pop_front() else { return false };
+        self.history_bytes -= oldest.after.len();
+        self.forgotten = oldest.version;
+        true
+    }
+
+    fn drop_surplus(&mut self) {
+        let overfull = self.arrivals.as_mut().filter(|arrivals| arrivals.len() > EVENTS_KEPT);
+        if let Some(oldest) = overfull.and_then(VecDeque::pop_front) {
+            self.remove(&oldest);
+        }
+    }
+}
