@@ -68,6 +68,11 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// The resourceVersion of the object in the answer.
+    pub fn version(&self) -> Result<String, ApiError> {
+        Ok(self.json::<super::Head>()?.metadata.resource_version)
+    }
+
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         serde_json::from_slice(&self.body).map_err(|error| ApiError::Garbled(error.to_string()))
     }

@@ -94,6 +94,13 @@ pub struct Versioned {
     pub resource_version: String,
 }
 
+/// Any object, read for its version alone.
+#[derive(Deserialize)]
+pub struct Head {
+    #[serde(default)]
+    pub metadata: Versioned,
+}
+
 /// The objects at `path` and the list's resourceVersion. `progress` hears the count as it grows.
 pub async fn list<T: DeserializeOwned>(
     api: &Api,

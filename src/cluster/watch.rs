@@ -6,7 +6,7 @@ use chrono::{TimeDelta, Utc};
 use serde::Deserialize;
 use tokio::{sync::Notify, task::JoinSet, time::Instant};
 
-use super::{Api, ApiError, Incoming, Store, Versioned, api::Refusal, list, paths};
+use super::{Api, ApiError, Head, Incoming, Store, api::Refusal, list, paths};
 use crate::model::*;
 
 /// The server ends each watch after this long, so a longer silence means a dead connection.
@@ -180,11 +180,6 @@ impl Watcher {
             #[serde(rename = "type")]
             kind: String,
             object: Head,
-        }
-        #[derive(Deserialize)]
-        struct Head {
-            #[serde(default)]
-            metadata: Versioned,
         }
         fn decode<T: serde::de::DeserializeOwned>(line: &[u8]) -> Result<T, ApiError> {
             serde_json::from_slice(line).map_err(|error| ApiError::Garbled(error.to_string()))

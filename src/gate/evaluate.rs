@@ -55,6 +55,12 @@ pub fn checks<'a>(rule: &'a Rule, node: &'a Node, now: Time) -> impl Iterator<It
     })
 }
 
+/// "A is False, B is absent": the conditions that keep the node from passing.
+pub fn unmet_conditions(rule: &Rule, node: &Node, now: Time) -> String {
+    let unmet = checks(rule, node, now).filter(|check| !check.met);
+    crate::model::some_of(unmet.map(|check| format!("{} is {}", check.need.kind, check.reading())), 3)
+}
+
 /// Where a selected node stands with a rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {

@@ -95,6 +95,19 @@ impl Plan {
         self.hold.is_empty() && self.release.is_empty() && self.complete.is_empty()
     }
 
+    /// The rules that the write is for. One that both releases and completes comes twice.
+    pub fn rules(&self) -> impl Iterator<Item = &Arc<Rule>> {
+        self.release.iter().chain(&self.hold).chain(&self.complete)
+    }
+
+    /// Only the changes that concern one taint.
+    pub fn narrowed_to(mut self, taint: &Taint) -> Self {
+        for rules in [&mut self.hold, &mut self.release, &mut self.complete] {
+            rules.retain(|rule| rule.spec.taint.same_as(taint));
+        }
+        self
+    }
+
     /// The node's taints once the plan is carried out. Those of other writers keep their place and content.
     pub fn taints(&self, node: &Node, now: Time) -> Vec<Taint> {
         let mut taints = node.taints.clone();

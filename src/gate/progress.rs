@@ -34,7 +34,7 @@ impl SnapshotLedger {
 
 impl Ledger for SnapshotLedger {
     fn remembers(&self, rule: &Rule, node: &Node) -> bool {
-        rule.record.held.contains(&node.name)
+        rule.recorded_as_held(node)
     }
 
     fn has_room(&self, rule: &Rule) -> bool {

@@ -72,6 +72,13 @@ impl Rule {
         node.taint(&self.spec.taint).is_some() && self.selects(node)
     }
 
+    /// Whether its status lists the node as held. A node made since then only shares the name.
+    pub fn recorded_as_held(&self, node: &Node) -> bool {
+        let newer =
+            self.record.written.as_ref().zip(node.created).is_some_and(|((_, written), created)| created > *written);
+        !newer && self.record.held.contains(&node.name)
+    }
+
     pub fn is_enforcing(&self) -> bool {
         !self.spec.dry_run && !self.deleting
     }

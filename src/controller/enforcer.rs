@@ -1,0 +1,235 @@
+//! The controller's loop: follow the store, review what changed, and write.
+
+use std::{sync::Arc, time::Duration};
+
+use chrono::{TimeDelta, Utc};
+use foldhash::{HashMap, HashSet};
+use serde::Deserialize;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Options,
+    books::Books,
+    events::Event,
+    lease::Authority,
+    paperwork::Paperwork,
+    queue::{Alarms, Lane, Queue},
+    writes::{Attempts, Written},
+};
+use crate::{
+    cluster::{Api, Call, Head, Store, paths},
+    model::{Cluster, Kind, Node, Str, Time, Touched},
+};
+
+/// The loop wakes at least this often, so a longer gap means that the process was not running.
+const TICK: Duration = Duration::from_secs(1);
+const LONGEST_GAP: TimeDelta = TimeDelta::seconds(10);
+/// How long a stop waits for status and Events before the Lease is handed over.
+const FAREWELL: Duration = Duration::from_millis(1500);
+
+pub struct Enforcer {
+    pub(super) api: Api,
+    pub(super) store: Store,
+    pub(super) options: Options,
+    pub(super) cluster: Cluster,
+    pub(super) books: Books,
+    pub(super) queue: Queue,
+    pub(super) alarms: Alarms,
+    pub(super) attempts: HashMap<Str, Attempts>,
+    pub(super) writes: JoinSet<Written>,
+    /// Set by the server's `Retry-After`, or by a limit on the rate.
+    pub(super) next_write: Instant,
+    pub(super) paperwork: Paperwork,
+}
+
+impl Enforcer {
+    pub fn new(api: Api, store: Store, options: Options) -> Self {
+        Self {
+            paperwork: Paperwork::new(api.clone(), store.clone(), options.observer.clone()),
+            api,
+            store,
+            options,
+            cluster: Cluster::default(),
+            books: Books::default(),
+            queue: Queue::default(),
+            alarms: Alarms::default(),
+            attempts: HashMap::default(),
+            writes: JoinSet::new(),
+            next_write: Instant::now(),
+        }
+    }
+
+    /// Returns after `stop`. It writes only while `authority` lasts.
+    pub async fn run(&mut self, authority: Authority, stop: &CancellationToken) {
+        while !stop.is_cancelled() {
+            self.abandon_writes();
+            if stop.run_until_cancelled(self.catch_up()).await.is_some() {
+                self.enforce(&authority, stop).await;
+            }
+        }
+    }
+
+    pub fn abandon_writes(&mut self) {
+        self.writes = JoinSet::new();
+        self.attempts.clear();
+        self.paperwork.abandon();
+    }
+
+    /// A node write carries its own precondition, but nothing guards against acting on a rule that has since changed.
+    /// So before a spell of enforcing, the store's rules must be the server's.
+    async fn catch_up(&self) {
+        #[derive(Deserialize)]
+        struct List {
+            items: Option<Vec<Head>>,
+        }
+        loop {
+            self.store.until(is_live).await;
+            let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+            let reply = self.api.send(Call::get(paths::RULES).header(http::header::ACCEPT, accept)).await;
+            let Ok(List { items }) = reply.and_then(|reply| reply.json()) else {
+                sleep(TICK).await;
+                continue;
+            };
+            let versions: HashSet<_> = items.into_iter().flatten().map(|item| item.metadata.resource_version).collect();
+            let same = |cluster: &Cluster| {
+                cluster.rules.len() == versions.len()
+                    && cluster.rules.values().all(|rule| versions.contains(&*rule.version))
+            };
+            if timeout(TICK, self.store.until(same)).await.is_ok() {
+                return;
+            }
+        }
+    }
+
+    /// Returns after `stop`, or after the process was suspended.
+    async fn enforce(&mut self, authority: &Authority, stop: &CancellationToken) {
+        let follower = self.store.follow();
+        self.books.resume(&self.store.snapshot());
+        loop {
+            let now = Utc::now();
+            let (cluster, touched) = follower.take();
+            self.cluster = cluster;
+            self.review_changes(&touched, now);
+
+            let may_write = authority.is_valid() && is_live(&self.cluster);
+            if stop.is_cancelled() {
+                if may_write {
+                    _ = timeout(FAREWELL, self.wind_down()).await;
+                }
+                return;
+            }
+            let mut wake = Instant::now() + TICK;
+            if may_write {
+                self.start_writes(now);
+                if !self.queue.is_empty() && self.writes.len() < self.options.writes_in_flight.max(1) {
+                    wake = wake.min(self.next_write);
+                }
+                let busy = !self.queue.is_empty() || !self.writes.is_empty();
+                wake = self.paperwork.advance(&mut self.books, &self.cluster, busy, wake);
+            }
+            if let Some(alarm) = self.alarms.next() {
+                wake = wake.min(Instant::now() + (alarm - Utc::now()).to_std().unwrap_or_default().min(TICK));
+            }
+            let dozed_off = Utc::now();
+            tokio::select! {
+                () = follower.changed() => {}
+                Some(Ok(written)) = self.writes.join_next() => self.finish_write(written),
+                () = self.paperwork.finish_one() => {}
+                () = sleep_until(wake) => {}
+                () = stop.cancelled() => {}
+            }
+            if Utc::now() - dozed_off > LONGEST_GAP {
+                return;
+            }
+        }
+    }
+
+    /// The status is the next enforcer's memory, so it is written before leaving.
+    async fn wind_down(&mut self) {
+        while let Some(Ok(written)) = self.writes.join_next().await {
+            self.finish_write(written);
+        }
+        self.paperwork.flush(&mut self.books, &self.cluster).await;
+    }
+
+    fn review_changes(&mut self, touched: &Touched, now: Time) {
+        self.books.follow(&self.cluster);
+        if touched.all_nodes || touched.rule_intent {
+            let nodes = self.cluster.nodes.clone();
+            let gone = self.books.mentioned().chain(self.attempts.keys()).filter(|name| !nodes.contains_key(*name));
+            for name in gone.cloned().collect::<HashSet<_>>().iter().chain(nodes.keys()) {
+                self.review(name, Lane::Sweep, now);
+            }
+            self.books.iter_mut().for_each(|book| book.changed = true);
+        }
+        for name in &touched.nodes {
+            self.review(name, Lane::Change, now);
+        }
+        while let Some(name) = self.alarms.pop_due(now) {
+            self.review(&name, Lane::Change, now);
+        }
+        for book in self.books.iter_mut() {
+            for _ in 0..book.room().min(book.spared.len()) {
+                if let Some(name) = book.spared.pop_first() {
+                    self.queue.push(&name, Lane::Sweep);
+                }
+            }
+        }
+    }
+
+    /// Brings the books up to date on one node, and queues it if it needs a write.
+    pub(super) fn review(&mut self, name: &Str, lane: Lane, now: Time) {
+        let node = self.cluster.nodes.get(name).cloned();
+        if let Some(attempts) = self.attempts.get_mut(name) {
+            // While our own write is on its way back, the node that we see is out of date.
+            if attempts.is_blind(node.as_deref(), now) {
+                self.books.leave_open(name);
+                return self.alarms.set(name, attempts.alarm());
+            }
+            self.books.unreserve(name);
+        }
+        let Some(node) = node else {
+            self.attempts.remove(name);
+            self.books.iter_mut().for_each(|book| book.forget(name));
+            return self.alarms.set(name, None);
+        };
+        let started = Instant::now();
+        let (recheck, judged) = self.look_at(&node, now);
+        let plan = self.books.plan(&node, now);
+        self.books.note_plan(&node, &plan);
+        for rule in judged.iter().filter(|rule| !plan.rules().any(|written| written.name == rule.name)) {
+            self.options.observer.evaluated(rule, &node, started.elapsed());
+        }
+        let retry = self.attempts.get(name).and_then(Attempts::alarm).filter(|at| now < *at);
+        if plan.is_empty() {
+            self.attempts.remove(name);
+        } else if retry.is_none() {
+            self.queue.push(name, lane);
+        }
+        self.alarms.set(name, recheck.into_iter().chain(retry).min());
+    }
+
+    /// When to look again, and the enforcing rules whose view of the node changed.
+    fn look_at(&mut self, node: &Node, now: Time) -> (Option<Time>, Vec<Arc<crate::model::Rule>>) {
+        let (mut recheck, mut judged) = (None, Vec::new());
+        for book in self.books.iter_mut() {
+            let Some(sighting) = book.look_at(node, now) else { continue };
+            recheck = recheck.into_iter().chain(sighting.verdict.recheck).min();
+            if sighting.changed && book.rule.is_enforcing() {
+                judged.push(book.rule.clone());
+            }
+            if sighting.adopted && !sighting.verdict.met {
+                self.paperwork.events.push(Event::adopted(&book.rule, node, now));
+            }
+        }
+        (recheck, judged)
+    }
+}
+
+fn is_live(cluster: &Cluster) -> bool {
+    cluster.feed(Kind::Nodes).is_live() && cluster.feed(Kind::Rules).is_live()
+}
