@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::{Remark, Severity, Since, Str};
+use crate::model::{Remark, Severity, Since, Str, Tone};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,4 +55,9 @@ impl Finding {
             since: None,
         }
     }
+}
+
+/// A fix as remarks, one for each of its lines.
+pub fn fix_remarks(fix: &str) -> impl Iterator<Item = Remark> {
+    fix.lines().enumerate().map(|(i, line)| Remark::new(if i == 0 { "fix" } else { "" }, line, Tone::Code))
 }

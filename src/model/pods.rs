@@ -1,0 +1,151 @@
+//! Every pod of a cluster, by name and by node.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use super::{Key, Pod, Str};
+
+/// Cloning shares all storage. Every iterator is in the order of namespace and name.
+#[derive(Clone, Debug, Default)]
+pub struct Pods {
+    all: OrdMap<Key, Arc<Pod>>,
+    by_node: OrdMap<Str, Arc<Tenants>>,
+    unscheduled: OrdMap<Key, Arc<Pod>>,
+    autoscalers: OrdMap<Key, Arc<Pod>>,
+}
+
+/// The pods on one node, with the sums that placement would otherwise redo for every question.
+#[derive(Clone, Debug, Default)]
+pub struct Tenants {
+    pods: Vec<Arc<Pod>>,
+    /// Wide enough that no sum saturates, so that taking a pod away undoes adding it.
+    requested: Vec<(Str, i128)>,
+    repelling: Vec<Arc<Pod>>,
+}
+
+impl Tenants {
+    pub fn pods(&self) -> &[Arc<Pod>] {
+        &self.pods
+    }
+
+    /// In thousandths. Finished pods have freed their share; terminating ones have not.
+    pub fn requested(&self, resource: &Str) -> i128 {
+        self.requested.iter().find(|(name, _)| name == resource).map_or(0, |(_, sum)| *sum)
+    }
+
+    /// The unfinished pods that have a required anti-affinity.
+    pub fn repelling(&self) -> &[Arc<Pod>] {
+        &self.repelling
+    }
+
+    fn charge(&mut self, pod: &Pod, sign: i128) {
+        for (resource, amount) in pod.shape.requests.iter().filter(|_| !pod.is_finished()) {
+            let amount = sign * i128::from(amount.0);
+            match self.requested.iter_mut().find(|(name, _)| name == resource) {
+                Some((_, sum)) => *sum += amount,
+                None => self.requested.push((resource.clone(), amount)),
+            }
+        }
+    }
+
+    fn add(&mut self, pod: &Arc<Pod>) {
+        let insert = |pods: &mut Vec<Arc<Pod>>| pods.insert(pods.partition_point(|p| p.key < pod.key), pod.clone());
+        insert(&mut self.pods);
+        if !pod.is_finished() && !pod.shape.repelled_by.is_empty() {
+            insert(&mut self.repelling);
+        }
+        self.charge(pod, 1);
+    }
+
+    fn remove(&mut self, pod: &Pod) {
+        for pods in [&mut self.pods, &mut self.repelling] {
+            if let Ok(at) = pods.binary_search_by(|other| other.key.cmp(&pod.key)) {
+                pods.remove(at);
+            }
+        }
+        self.charge(pod, -1);
+    }
+}
+
+impl Pods {
+    pub fn insert(&mut self, pod: Pod) {
+        match self.all.get(&pod.key) {
+            Some(known) if **known == pod => return,
+            Some(_) => self.remove(&pod),
+            None => {}
+        }
+        let pod = Arc::new(pod);
+        match &pod.node {
+            Some(node) => Arc::make_mut(self.by_node.entry(node.clone()).or_default()).add(&pod),
+            None if pod.is_live() => _ = self.unscheduled.insert(pod.key.clone(), pod.clone()),
+            None => {}
+        }
+        if pod.shape.autoscaler_flags.is_some() && pod.is_live() {
+            self.autoscalers.insert(pod.key.clone(), pod.clone());
+        }
+        self.all.insert(pod.key.clone(), pod);
+    }
+
+    /// Removes the pod of this name, as we last knew it.
+    pub fn remove(&mut self, pod: &Pod) {
+        let Some(known) = self.all.remove(&pod.key) else { return };
+        self.unscheduled.remove(&known.key);
+        self.autoscalers.remove(&known.key);
+        let Some(node) = &known.node else { return };
+        if let Some(tenants) = self.by_node.get_mut(node).map(Arc::make_mut) {
+            tenants.remove(&known);
+            if tenants.pods.is_empty() {
+                self.by_node.remove(node);
+            }
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Arc<Pod>> {
+        self.all.get(key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.all.values()
+    }
+
+    /// The pods of a namespace whose names start with `prefix`.
+    pub fn named<'a>(&'a self, namespace: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let from = self.all.range(Key::new(namespace, prefix)..).map(|(_, pod)| pod);
+        from.take_while(move |pod| pod.key.namespace == *namespace && pod.key.name.starts_with(prefix))
+    }
+
+    /// The live pods that wait for a node. Its `len()` costs nothing.
+    pub fn unscheduled(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
+        self.unscheduled.values()
+    }
+
+    pub fn on_node(&self, name: &str) -> &[Arc<Pod>] {
+        self.tenants(name).map_or(&[], Tenants::pods)
+    }
+
+    pub fn tenants(&self, node: &str) -> Option<&Tenants> {
+        self.by_node.get(node).map(Arc::as_ref)
+    }
+
+    /// The live pods of the Cluster Autoscaler.
+    pub fn autoscalers(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.autoscalers.values()
+    }
+}
+
+impl FromIterator<Pod> for Pods {
+    fn from_iter<I: IntoIterator<Item = Pod>>(listed: I) -> Self {
+        let mut pods = Self::default();
+        listed.into_iter().for_each(|pod| pods.insert(pod));
+        pods
+    }
+}
