@@ -3,6 +3,7 @@
 mod api;
 mod connect;
 mod error;
+pub mod install;
 mod list;
 pub mod paths;
 pub mod saved;

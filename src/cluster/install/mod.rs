@@ -1,0 +1,67 @@
+//! Putting nodegate in a cluster, and taking it out again.
+
+mod crd;
+
+pub use crd::install_crd;
+use serde_json::Value;
+
+use super::{Api, ApiError};
+
+/// Upstream's, so that its webhook configuration and its volumes work unchanged.
+pub const VALIDATE_PATH: &str = "/validate-readiness-node-x-k8s-io-v1alpha1-nodereadinessrule";
+pub const WEBHOOK_CERT_DIR: &str = "/tmp/k8s-webhook-server/serving-certs";
+pub const JOIN_PATH: &str = "/mutate-v1-node";
+
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+#[derive(Debug, thiserror::Error)]
+pub enum InstallError {
+    #[error("cannot {action}: {cause}")]
+    Api { action: String, cause: ApiError },
+    #[error("{0}")]
+    Blocked(String),
+}
+
+/// For `map_err`: `cannot("read the CRD")`.
+fn cannot(action: impl Into<String>) -> impl FnOnce(ApiError) -> InstallError {
+    move |cause| InstallError::Api { action: action.into(), cause }
+}
+
+/// What became of one object.
+#[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Applied {
+    Created,
+    Updated,
+    Unchanged,
+    #[strum(to_string = "left alone: {0} manages it")]
+    LeftAlone(String),
+}
+
+async fn find(api: &Api, path: &str) -> Result<Option<Value>, ApiError> {
+    match api.get(path).await {
+        Err(error) if error.is_not_found() => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+/// Who manages an object, unless it is nodegate. What `install --print` wrote is ours when a person applied it, and
+/// not when a tool that keeps applying it did.
+fn other_manager(object: &Value) -> Option<String> {
+    let metadata = &object["metadata"];
+    let entries = metadata["managedFields"].as_array().into_iter().flatten();
+    let claims_label =
+        |entry: &&Value| !entry["fieldsV1"]["f:metadata"]["f:labels"][format!("f:{MANAGED_BY}")].is_null();
+    let manager = |entry: &Value| entry["manager"].as_str().map(String::from);
+    match metadata["labels"][MANAGED_BY].as_str() {
+        Some("nodegate") => entries
+            .filter(claims_label)
+            .filter_map(manager)
+            .find(|name| name != "nodegate" && !name.starts_with("kubectl")),
+        Some(other) => Some(other.into()),
+        None => {
+            let mut writers = entries.filter(|entry| entry["subresource"].is_null());
+            Some(writers.find_map(manager).unwrap_or_else(|| "somebody else".into()))
+        }
+    }
+}
