@@ -4,6 +4,7 @@ mod audit;
 mod completions;
 mod console;
 mod controller;
+mod daemon;
 mod demo;
 mod globals;
 mod install;
@@ -61,7 +62,7 @@ enum Command {
     /// Check rule files and Talos configs, with no cluster
     Lint(lint::Args),
     /// Enforce the rules, with no console
-    Controller(controller::Args),
+    Controller(Box<controller::Args>),
     /// Report an HTTP check as a node condition
     Reporter(reporter::Args),
     /// Install the CRD and the controller in the cluster
@@ -113,7 +114,7 @@ fn run(Cli { command, console, globals }: Cli) -> Result<ExitCode> {
             Some(Command::Preview(args)) => preview::run(args, &globals).await,
             Some(Command::Audit(args)) => audit::run(args, &globals).await,
             Some(Command::Lint(args)) => lint::run(args, &globals).await,
-            Some(Command::Controller(args)) => controller::run(args, &globals).await,
+            Some(Command::Controller(args)) => controller::run(*args, &globals).await,
             Some(Command::Reporter(args)) => reporter::run(args, &globals).await,
             Some(Command::Install(args)) => install::run(args, &globals).await,
             Some(Command::Uninstall(args)) => uninstall::run(args, &globals).await,

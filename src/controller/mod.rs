@@ -4,10 +4,13 @@ mod books;
 mod enforcer;
 mod events;
 mod lease;
+pub mod metrics;
 mod observe;
 mod paperwork;
 mod queue;
+pub mod serve;
 mod status;
+pub mod webhook;
 mod writes;
 
 use std::sync::Arc;

@@ -1,0 +1,69 @@
+//! Gauges that are read off the cluster when someone asks, and so can never drift from it.
+
+use super::{Page, Type::Gauge};
+use crate::{
+    gate::{checks, held_since},
+    model::{Cluster, Mode, Rule, Time},
+};
+
+/// One enforcing rule against the nodes that it selects.
+pub struct Census<'a> {
+    rule: &'a Rule,
+    held: usize,
+    released: usize,
+    /// For each of the rule's conditions, the held nodes that do not meet it.
+    blocked: Vec<usize>,
+    first_held: Option<Time>,
+}
+
+pub fn take_census(cluster: &Cluster, now: Time) -> Vec<Census<'_>> {
+    let enforcing = cluster.rules.values().filter(|rule| rule.is_enforcing());
+    let census = enforcing.map(|rule| {
+        let blocked = vec![0; rule.spec.conditions.len()];
+        let mut census = Census { rule, held: 0, released: 0, blocked, first_held: None };
+        for node in cluster.nodes.values().filter(|node| rule.selects(node)) {
+            if node.taint(&rule.spec.taint).is_none() {
+                census.released += 1;
+                continue;
+            }
+            census.held += 1;
+            let since = held_since(rule, node, now).map(|since| since.at);
+            census.first_held = census.first_held.into_iter().chain(since).min();
+            for (blocked, check) in census.blocked.iter_mut().zip(checks(rule, node, now)) {
+                *blocked += usize::from(!check.met);
+            }
+        }
+        census
+    });
+    census.collect()
+}
+
+pub fn write_holds(page: &mut Page, rules: &[Census], now: Time) {
+    page.family("node_readiness_rule_nodes", Gauge, "Selected nodes, by whether they carry the taint.");
+    for Census { rule, held, released, .. } in rules {
+        page.sample(&[("rule", &rule.name), ("state", "held")], held);
+        page.sample(&[("rule", &rule.name), ("state", "released")], released);
+    }
+    page.family("node_readiness_blocked_nodes", Gauge, "Held nodes that do not meet the condition.");
+    for Census { rule, blocked, .. } in rules {
+        for (need, nodes) in rule.spec.conditions.iter().zip(blocked) {
+            page.sample(&[("rule", &rule.name), ("condition", &need.kind)], nodes);
+        }
+    }
+    page.family("nodegate_longest_hold_seconds", Gauge, "How long the rule's longest-held node has been held.");
+    for Census { rule, first_held, .. } in rules {
+        page.sample(&[("rule", &rule.name)], first_held.map_or(0, |since| (now - since).num_seconds().max(0)));
+    }
+}
+
+pub fn write_states(page: &mut Page, rules: &[Census]) {
+    page.family("node_readiness_nodes_by_state", Gauge, "Selected nodes, by state.");
+    for &Census { rule, held, released, .. } in rules {
+        let bootstrapping = if rule.spec.enforcement_mode == Mode::BootstrapOnly { held } else { 0 };
+        for (state, nodes) in
+            [("ready", released), ("not_ready", held - bootstrapping), ("bootstrapping", bootstrapping)]
+        {
+            page.sample(&[("rule", &rule.name), ("state", state)], nodes);
+        }
+    }
+}

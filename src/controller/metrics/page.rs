@@ -1,0 +1,112 @@
+//! Prometheus's classic text format.
+//!
+//! OpenMetrics, which the client libraries for Rust write, spells a bucket `le="1.0"`. Dashboards made for
+//! upstream's controller ask for `le="1"`.
+
+use std::fmt::{Display, Write};
+
+use http::StatusCode;
+
+use crate::controller::serve::{Response, respond};
+
+type Labels<'a> = &'a [(&'a str, &'a str)];
+
+#[derive(Clone, Debug)]
+pub struct Histogram {
+    bounds: &'static [f64],
+    /// One for each bound, and one for the rest.
+    counts: Vec<u64>,
+    sum: f64,
+}
+
+impl Histogram {
+    pub fn new(bounds: &'static [f64]) -> Self {
+        Self { bounds, counts: vec![0; bounds.len() + 1], sum: 0.0 }
+    }
+
+    pub fn observe(&mut self, value: f64) {
+        self.counts[self.bounds.partition_point(|bound| *bound < value)] += 1;
+        self.sum += value;
+    }
+}
+
+#[derive(Default)]
+pub struct Page {
+    text: String,
+    family: String,
+}
+
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Type {
+    Counter,
+    Gauge,
+    Histogram,
+}
+
+impl Page {
+    /// Starts the metric that the next samples belong to.
+    pub fn family(&mut self, name: &str, kind: Type, help: &str) -> &mut Self {
+        _ = writeln!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}");
+        name.clone_into(&mut self.family);
+        self
+    }
+
+    pub fn build_info(&mut self, name: &str) {
+        self.family(name, Type::Gauge, "The version that is running.");
+        self.sample(&[("version", concat!("v", env!("CARGO_PKG_VERSION")))], 1);
+    }
+
+    pub fn sample(&mut self, labels: Labels, value: impl Display) {
+        self.line("", labels, value);
+    }
+
+    pub fn histogram(&mut self, labels: Labels, histogram: &Histogram) {
+        let bounds = histogram.bounds.iter().map(f64::to_string).chain(["+Inf".into()]);
+        let mut total = 0;
+        for (bound, count) in bounds.zip(&histogram.counts) {
+            total += count;
+            self.line("_bucket", &[labels, &[("le", &bound)]].concat(), total);
+        }
+        self.line("_sum", labels, histogram.sum);
+        self.line("_count", labels, total);
+    }
+
+    fn line(&mut self, suffix: &str, labels: Labels, value: impl Display) {
+        let escaped = |text: &str| text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+        let pairs: Vec<_> = labels.iter().map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).collect();
+        let labels = if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) };
+        _ = writeln!(self.text, "{}{suffix}{labels} {value}", self.family);
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn into_response(self) -> Response {
+        respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buckets_are_cumulative_and_include_their_bound() {
+        let mut histogram = Histogram::new(&[0.5, 1.0]);
+        [0.5, 0.75, 3.0].into_iter().for_each(|value| histogram.observe(value));
+        let mut page = Page::default();
+        page.family("t", Type::Histogram, "Time.").histogram(&[], &histogram);
+        let expected = "# HELP t Time.\n# TYPE t histogram\nt_bucket{le=\"0.5\"} 1\nt_bucket{le=\"1\"} 2\n\
+            t_bucket{le=\"+Inf\"} 3\nt_sum 4.25\nt_count 3\n";
+        assert_eq!(page.text(), expected);
+    }
+
+    #[test]
+    fn a_label_value_stays_inside_its_quotes() {
+        let mut page = Page::default();
+        page.family("g", Type::Gauge, "G.").sample(&[("condition", "a\"} 1\n\\")], 2);
+        assert_eq!(page.text().lines().last(), Some(r#"g{condition="a\"} 1\n\\"} 2"#));
+    }
+}
