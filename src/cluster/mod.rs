@@ -8,6 +8,7 @@ mod list;
 pub mod paths;
 pub mod saved;
 mod store;
+mod text;
 mod watch;
 
 pub use api::*;
@@ -15,4 +16,5 @@ pub use connect::*;
 pub use error::*;
 pub use list::*;
 pub use store::*;
+pub use text::*;
 pub use watch::*;

@@ -12,6 +12,12 @@ pub const FINALIZER: &str = "readiness.node.x-k8s.io/cleanup-taints";
 pub const BOOTSTRAP_PREFIX: &str = "readiness.k8s.io/bootstrap-completed-";
 /// Uids or names of replaced rules, comma-separated: a node that finished their bootstrap has finished this rule's.
 pub const BOOTSTRAP_FROM: &str = "nodegate/bootstrap-from";
+/// Names the rule that this one is taking over from. The two may share a taint on the same nodes.
+pub const REPLACES: &str = "nodegate/replaces";
+/// On the twin of an unfinished replacement: the uid of the rule that it [`REPLACES`].
+pub const REPLACES_UID: &str = "nodegate/replaces-uid";
+/// On the twin of an unfinished replacement: the name that the new version ends up under.
+pub const BECOMES: &str = "nodegate/becomes";
 /// Names the DaemonSet that reports the rule's conditions.
 pub const REPORTER: &str = "nodegate/reporter";
 

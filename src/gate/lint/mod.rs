@@ -1,1 +1,17 @@
-//! Checks rule files.
+//! Checks rule files: what the API server or a webhook would refuse, and what they admit but cannot work.
+
+mod admission;
+mod hints;
+mod overlap;
+mod problem;
+mod read;
+pub mod schema;
+mod sense;
+mod structure;
+pub mod yaml;
+
+pub use admission::admission;
+pub use hints::{slug, written};
+pub use problem::*;
+pub use read::*;
+pub use sense::{ANNOTATIONS, OPERATORS};

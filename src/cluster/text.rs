@@ -1,0 +1,40 @@
+//! Reads the files that people name on the command line.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use color_eyre::eyre::{Result, bail, eyre};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// The most that [`read_text`] takes, in bytes.
+pub const TEXT_LIMIT: usize = 32 << 20;
+
+/// What to call the file in a message.
+pub fn source_name(path: &Path) -> String {
+    if path == "-" { "standard input".into() } else { path.display().to_string() }
+}
+
+/// A file, or standard input for `-`, as a stream of UTF-8 with no byte order mark.
+pub fn open_text(path: &Path) -> io::Result<impl Read + use<>> {
+    let bytes: Box<dyn Read + Send> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
+}
+
+/// All of [`open_text`], up to [`TEXT_LIMIT`].
+pub fn read_text(path: &Path) -> Result<String> {
+    let name = source_name(path);
+    let mut bytes = Vec::new();
+    open_text(path)
+        .and_then(|text| text.take(TEXT_LIMIT as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| eyre!("cannot read {name}: {error}"))?;
+    if bytes.len() > TEXT_LIMIT {
+        bail!("cannot read {name}: it is larger than {} MiB", TEXT_LIMIT >> 20);
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let line = memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count() + 1;
+        eyre!("cannot read {name}: line {line} is not UTF-8; save the file as UTF-8")
+    })
+}
