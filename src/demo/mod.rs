@@ -1,5 +1,92 @@
 //! A cluster to try nodegate on: an API server in memory, and a fleet that lives on it or on a real one.
 
 mod api;
+mod life;
+mod mark;
+mod story;
+
+use std::ops::RangeInclusive;
 
 pub use api::MemoryApi;
+use chrono::Utc;
+use color_eyre::eyre::{Result, ensure};
+pub use mark::DEMO_LABEL;
+use tokio_util::sync::CancellationToken;
+
+use self::{mark::Marking, story::Story};
+use crate::{
+    cluster::{Access, Api},
+    model::Time,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fleet {
+    pub nodes: usize,
+    pub seed: u64,
+    /// On average, and never fewer than the three or so that the story needs. By default a larger fleet has fewer.
+    pub pods_per_node: Option<usize>,
+}
+
+impl Default for Fleet {
+    fn default() -> Self {
+        Self { nodes: 60, seed: 1, pods_per_node: None }
+    }
+}
+
+impl Fleet {
+    /// Fewer nodes could not play all the parts.
+    pub const NODES: RangeInclusive<usize> = 20..=100_000;
+    /// More would not fit on the nodes that take ordinary pods.
+    pub const MOST_PODS_PER_NODE: usize = 60;
+    pub const MOST_PODS: usize = 1_000_000;
+
+    fn pods(&self) -> usize {
+        let usual = match self.nodes {
+            ..=1000 => 10,
+            1001..=10_000 => 6,
+            _ => 4,
+        };
+        self.nodes * self.pods_per_node.unwrap_or(usual)
+    }
+
+    fn check(&self) -> Result<()> {
+        let (least, most) = Self::NODES.into_inner();
+        ensure!(Self::NODES.contains(&self.nodes), "the demo takes {least} to {most} nodes, not {}", self.nodes);
+        let most = Self::MOST_PODS_PER_NODE.min(Self::MOST_PODS / self.nodes);
+        ensure!(
+            self.pods_per_node.is_none_or(|pods| pods <= most),
+            "a demo of {} nodes takes at most {most} pods a node",
+            self.nodes
+        );
+        Ok(())
+    }
+}
+
+/// A cluster in memory whose fleet lives until `stop`. The caller runs the controller.
+pub async fn start(fleet: Fleet, stop: CancellationToken) -> Result<kube::Client> {
+    let (memory, story) = in_memory(fleet, Utc::now()).await?;
+    tokio::spawn(life::run(Api::from_client(memory.client(), Access::ReadWrite), story, Marking::None, stop));
+    Ok(memory.client())
+}
+
+/// The opening scene as of `now`, with nothing moving. The same fleet and time give the same bytes.
+pub async fn still(fleet: Fleet, now: Time) -> Result<MemoryApi> {
+    Ok(in_memory(fleet, now).await?.0)
+}
+
+async fn in_memory(fleet: Fleet, now: Time) -> Result<(MemoryApi, Story)> {
+    fleet.check()?;
+    let populate = move || {
+        let (memory, mut story) = (MemoryApi::new(), Story::new(fleet, now));
+        for act in story::ACTS {
+            let mut uids = Vec::new();
+            story.manifests(act, |manifest| {
+                let uid = memory.restore(manifest);
+                uids.extend(act.is_referred_to().then_some(uid));
+            });
+            story.created(act, uids);
+        }
+        (memory, story)
+    };
+    Ok(tokio::task::spawn_blocking(populate).await?)
+}

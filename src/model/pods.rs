@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, ordmap::DiffItem};
 
 use super::{Key, Pod, Str};
 
@@ -134,6 +134,13 @@ impl Pods {
 
     pub fn tenants(&self, node: &str) -> Option<&Tenants> {
         self.by_node.get(node).map(Arc::as_ref)
+    }
+
+    /// The pods that came, changed or went since an earlier clone, as last seen. Unchanged ones cost nearly nothing.
+    pub fn changed_since<'a>(&'a self, earlier: &'a Pods) -> impl Iterator<Item = &'a Arc<Pod>> {
+        earlier.all.diff(&self.all).map(|change| match change {
+            DiffItem::Add(_, pod) | DiffItem::Update { new: (_, pod), .. } | DiffItem::Remove(_, pod) => pod,
+        })
     }
 
     /// The live pods of the Cluster Autoscaler.

@@ -5,7 +5,9 @@ mod support;
 
 mod conformance;
 mod harness;
+mod life;
 mod memory_api;
+mod scene;
 
 use serde_json::Value;
 

@@ -23,15 +23,13 @@ use http::{Method, Request, Response, header, request::Parts};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
 use parking_lot::RwLock;
-use serde_json::json;
+use serde_json::{Value, json};
 
+pub(super) use self::{admit::NOT_READY, resource::collection_of};
 use self::{failure::Failure, request::Target, store::Store};
 
 /// The Kubernetes release that this server and the fleet's kubelets claim to be.
 pub(super) const VERSION: &str = "v1.34.3";
-/// A create with this header stores the object as it is given, with its status and its creation time, so that the
-/// fleet can have a past. A real server ignores the header.
-pub(super) const RESTORE: header::HeaderName = header::HeaderName::from_static("nodegate-restore");
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 type Hook = Arc<dyn Fn(&Parts) -> Option<Response<String>> + Send + Sync>;
@@ -66,7 +64,9 @@ impl MemoryApi {
     {
         let api = self.clone();
         let service = tower::service_fn(move |request: Request<kube::client::Body>| {
-            let (head, body) = request.into_parts();
+            let (mut head, body) = request.into_parts();
+            // As a client made from a kubeconfig would, since it names the field manager.
+            head.headers.entry(header::USER_AGENT).or_insert(header::HeaderValue::from_static("nodegate"));
             let (api, delay) = (api.clone(), delay(&head));
             async move {
                 delay.await;
@@ -85,6 +85,12 @@ impl MemoryApi {
     /// Ends every watch and forgets all past changes, so that a watcher that resumes gets a 410.
     pub fn forget_history(&self) {
         self.store.forget_history();
+    }
+
+    /// Stores an object unchecked, with its status and its creation time, so that the fleet can have a past.
+    /// Returns its uid, which is the same whenever the same objects are restored in the same order.
+    pub(super) fn restore(&self, object: &mut Value) -> String {
+        write::restore(&self.store, object)
     }
 
     fn serve(&self, head: &Parts, body: &[u8]) -> Response<Body> {
@@ -122,7 +128,7 @@ impl MemoryApi {
     }
 }
 
-fn version() -> serde_json::Value {
+fn version() -> Value {
     json!({
         "major": "1", "minor": VERSION.split('.').nth(1), "gitVersion": VERSION, "gitCommit": "", "gitTreeState": "",
         "buildDate": "", "goVersion": "", "compiler": "", "platform": "linux/amd64",

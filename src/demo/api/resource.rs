@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde_json::Value;
+
 use crate::model::{RULE_API_VERSION, RULE_KIND};
 
 #[derive(Debug, PartialEq)]
@@ -80,4 +82,19 @@ pub static ALL: &[Resource] = &[
 pub fn find(api_version: &str, plural: &str) -> Option<&'static Resource> {
     let api_version = if (api_version, plural) == (EVENTS_API_VERSION, "events") { "v1" } else { api_version };
     ALL.iter().find(|resource| resource.plural == plural && resource.api_version == api_version)
+}
+
+/// The resource of one of the demo's own manifests.
+pub fn of(manifest: &Value) -> &'static Resource {
+    ALL.iter().find(|resource| manifest["kind"] == resource.kind).expect("the demo makes only what is in the table")
+}
+
+/// The path at which one of the demo's own manifests is created.
+pub fn collection_of(manifest: &Value) -> String {
+    let Resource { api_version, plural, .. } = of(manifest);
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    match manifest["metadata"]["namespace"].as_str() {
+        Some(namespace) => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+        None => format!("/{root}/{api_version}/{plural}"),
+    }
 }

@@ -1,6 +1,7 @@
 //! Objects as serialized bytes, the recent changes to them, and who is watching.
 
 use std::{
+    borrow::BorrowMut,
     collections::{BTreeMap, VecDeque},
     sync::{
         Arc,
@@ -150,8 +151,8 @@ impl Collection {
     }
 
     /// Stores the object under a new version and returns it as stored.
-    pub fn put(&mut self, key: &str, object: Value) -> Bytes {
-        let (version, after) = self.stamp(object);
+    pub fn put(&mut self, key: &str, mut object: impl BorrowMut<Value>) -> Bytes {
+        let (version, after) = self.stamp(object.borrow_mut());
         self.object_bytes += after.len();
         let before = self.objects.insert(key.into(), after.clone());
         if let (Some(arrivals), None) = (&mut self.arrivals, &before) {
@@ -164,15 +165,15 @@ impl Collection {
 
     pub fn remove(&mut self, key: &str) {
         if let Some(before) = self.objects.remove(key) {
-            let (version, after) = self.stamp(decode(&before));
+            let (version, after) = self.stamp(&mut decode(&before));
             self.record(Change { version, key: key.into(), before: Some(before), after, deleted: true });
         }
     }
 
-    fn stamp(&self, mut object: Value) -> (u64, Bytes) {
+    fn stamp(&self, object: &mut Value) -> (u64, Bytes) {
         let version = self.clock.fetch_add(1, Ordering::SeqCst) + 1;
         set(&mut object["metadata"], "resourceVersion", version.to_string().into());
-        (version, encode(&object))
+        (version, encode(object))
     }
 
     fn record(&mut self, change: Change) {

@@ -5,12 +5,12 @@ use chrono::{TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use super::{
-    RESTORE, admit,
+    admit,
     failure::Failure,
     ownership::Claim,
     patch::Patch,
     request::{self, Target, items, set, text},
-    resource::{LEASES, NAMESPACES, PODS, RULES},
+    resource::{self, LEASES, NAMESPACES, PODS, RULES},
     store::{Collection, Store, decode, encode, key},
 };
 use crate::model::{after, stamp};
@@ -35,7 +35,6 @@ fn insert(store: &Store, target: &Target, mut object: Value, applied: Option<&Va
     if resource.namespaced && store.lock(&NAMESPACES).get(&key("", target.namespace)).is_none() {
         return Err(Failure::not_found(&NAMESPACES, target.namespace));
     }
-    let restores = target.head.headers.contains_key(RESTORE);
     let metadata = &mut object["metadata"];
     if !metadata["resourceVersion"].is_null() {
         return Err(Failure::new(500, "", "resourceVersion should not be set on objects to be created"));
@@ -44,15 +43,12 @@ fn insert(store: &Store, target: &Target, mut object: Value, applied: Option<&Va
         let suffix: String = std::iter::repeat_with(fastrand::lowercase).take(5).collect();
         metadata["name"] = format!("{prefix}{suffix}").into();
     }
-    let created = metadata["creationTimestamp"].as_str().filter(|_| restores);
-    let created = created.map_or_else(|| stamp(Utc::now()), str::to_owned);
+    let created = stamp(Utc::now());
     SERVER_FIELDS.iter().for_each(|field| set(metadata, field, Value::Null));
-    metadata["uid"] = random_uid().into();
+    metadata["uid"] = uid(&mut fastrand::Rng::new()).into();
     metadata["creationTimestamp"] = created.as_str().into();
     set(metadata, "generation", resource.has_generation().then_some(1).into());
-    if !restores {
-        admit::initialize(resource, &mut object);
-    }
+    admit::initialize(resource, &mut object);
     Claim { target, applied, time: &created }.record(&Value::Null, &mut object)?;
     admit::validate(resource, None, &object)?;
 
@@ -62,6 +58,18 @@ fn insert(store: &Store, target: &Target, mut object: Value, applied: Option<&Va
         return Err(Failure::already_exists(resource, name));
     }
     Ok((201, save(&mut collection, target, &key, object)?))
+}
+
+pub fn restore(store: &Store, object: &mut Value) -> String {
+    let resource = resource::of(object);
+    let (metadata, mut collection) = (&mut object["metadata"], store.lock(resource));
+    let uid = uid(&mut fastrand::Rng::with_seed(collection.version()));
+    metadata["uid"] = uid.as_str().into();
+    if resource.has_generation() {
+        metadata["generation"] = 1.into();
+    }
+    collection.put(&key(text(&metadata["namespace"]), text(&metadata["name"])), object);
+    uid
 }
 
 pub fn replace(store: &Store, target: &Target, object: Value) -> Written {
@@ -225,7 +233,7 @@ fn save(collection: &mut Collection, target: &Target, key: &str, object: Value) 
     Ok(if target.is_dry_run() { encode(&object) } else { collection.put(key, object) })
 }
 
-fn random_uid() -> String {
-    let hex = format!("{:032x}", fastrand::u128(..));
+fn uid(random: &mut fastrand::Rng) -> String {
+    let hex = format!("{:032x}", random.u128(..));
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

@@ -1,0 +1,112 @@
+//! What happens on one node: pods start, stop and are evicted, and reporters report.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use serde_json::{Value, json};
+
+use super::{replicas::Replicas, turn::Turn};
+use crate::{
+    cluster::{Call, paths},
+    demo::{
+        api::NOT_READY,
+        story::{
+            App, Health, Story,
+            gates::{self, Gate},
+        },
+    },
+    model::{Effect, Node, Phase, Pod, Status, Str},
+};
+
+const POD_STARTS_IN: Duration = Duration::from_millis(500);
+const POD_STOPS_IN: Duration = Duration::from_secs(2);
+const GRACE_SECONDS: u32 = 30;
+/// Once its rule holds a node, somebody mends the security agent there within this long.
+const REPAIR_TAKES: Duration = Duration::from_secs(40);
+
+pub fn visit(turn: &mut Turn, node: &Node, story: &mut Story, replicas: &Replicas) {
+    lift_not_ready(turn, node);
+    for pod in turn.cluster.pods.on_node(&node.name).to_vec() {
+        if !turn.marking.is_ours(&pod.labels) || pod.is_finished() {
+            continue;
+        }
+        if pod.terminating {
+            if turn.has_waited(&node.name, &format!("stop {}", pod.key), POD_STOPS_IN) {
+                turn.delete_pod(&pod, 0);
+            }
+        } else if eviction(&pod, node)
+            .is_some_and(|delay| turn.has_waited(&node.name, &format!("evict {}", pod.key), delay))
+        {
+            turn.delete_pod(&pod, GRACE_SECONDS);
+        } else if let Some(app) = replicas.app_of(&pod).map(|index| &story.apps[index]) {
+            run(turn, node, &pod, app);
+            let selects =
+                |gate: &&Gate| gate.pools.is_empty() || node.pool().is_some_and(|pool| gate.pools.contains(&&**pool));
+            for gate in app.gates().filter(selects).filter(|_| pod.phase == Phase::Running) {
+                let takes = Duration::from_millis(story.random.u64(gate.takes.start * 1000..gate.takes.end * 1000));
+                report(turn, node, gate, takes);
+            }
+        }
+    }
+}
+
+/// Deletes the pods of a node that is gone, as the pod garbage collector does.
+pub fn bury(turn: &mut Turn, node: &Str) {
+    for pod in turn.cluster.pods.on_node(node).to_vec() {
+        if turn.marking.is_ours(&pod.labels) {
+            turn.delete_pod(&pod, 0);
+            turn.revisit(node);
+        }
+    }
+}
+
+/// As the node lifecycle controller does.
+fn lift_not_ready(turn: &mut Turn, node: &Node) {
+    if node.is_ready() && node.taints.iter().any(|taint| taint.key == NOT_READY) {
+        let taints: Vec<_> = node.taints.iter().filter(|taint| taint.key != NOT_READY).collect();
+        let patch = json!({"metadata": {"resourceVersion": node.version}, "spec": {"taints": taints}});
+        turn.write(Call::merge_patch(paths::node(&node.name), &patch).query("fieldManager", "kube-controller-manager"));
+        turn.revisit(&node.name);
+    }
+}
+
+/// How long the node's NoExecute taints let the pod stay. `None` is for good.
+fn eviction(pod: &Pod, node: &Node) -> Option<Duration> {
+    let stays = node.taints.iter().filter(|taint| taint.effect == Effect::NoExecute).filter_map(|taint| {
+        let toleration = pod.shape.tolerations.iter().find(|toleration| toleration.tolerates(taint) == Some(true));
+        toleration.map_or(Some(0), |toleration| toleration.seconds)
+    });
+    stays.min().map(|seconds| Duration::from_secs(seconds.max(0).cast_unsigned()))
+}
+
+fn reads(node: &Node, gate: &Gate) -> Option<Status> {
+    node.condition(gate.condition).map(|condition| condition.status.clone())
+}
+
+fn run(turn: &mut Turn, node: &Node, pod: &Pod, app: &App) {
+    let health = app.health(|gate| reads(node, gate) == Some(Status::False));
+    let is_due = match pod.phase {
+        Phase::Pending => turn.has_waited(&node.name, &format!("start {}", pod.key), POD_STARTS_IN),
+        _ => (pod.ready, pod.waiting.is_some()) != (health == Health::Ready, health == Health::Crashing),
+    };
+    if is_due {
+        let mut status = app.pod_status(health);
+        if health != Health::Crashing {
+            status["containerStatuses"] = Value::Null;
+        }
+        turn.set_status(&paths::pod(&pod.key.namespace, &pod.key.name), &status);
+        turn.revisit(&node.name);
+    }
+}
+
+fn report(turn: &mut Turn, node: &Node, gate: &Gate, takes: Duration) {
+    let is_held = || node.taints.iter().any(|taint| taint.key == *gate.taint_key());
+    let wait = match reads(node, gate) {
+        None => takes,
+        Some(Status::False) if gate.is(&gates::SECURITY_AGENT) && is_held() => REPAIR_TAKES + takes,
+        Some(_) => return,
+    };
+    if turn.has_waited(&node.name, gate.condition, wait) {
+        turn.report(&node.name, gate.daemon, vec![gate.report(true, Utc::now(), Utc::now())]);
+    }
+}
