@@ -235,7 +235,7 @@ impl Api {
     }
 
     /// Makes the next request build a new client, unless this one is younger than `age`.
-    fn reconnect(&self, age: Duration) {
+    pub(super) fn reconnect(&self, age: Duration) {
         if let (Some(_), Ok(mut login)) = (&self.link.config, self.link.login.try_lock()) {
             login.take_if(|login| login.at.elapsed() >= age);
         }

@@ -20,14 +20,15 @@ const LARGEST_OBJECT: usize = 64 << 20;
 /// The unread part of a streamed answer.
 pub(super) struct Incoming<'a> {
     api: &'a Api,
-    body: Body,
+    /// `None` once it has ended.
+    body: Option<Body>,
     pub buffer: BytesMut,
 }
 
 impl<'a> Incoming<'a> {
     pub async fn open(api: &'a Api, path: String) -> Result<Self, ApiError> {
         let body = api.open(Call::get(path).deadline(SILENCE)).await?.into_body();
-        Ok(Self { api, body, buffer: BytesMut::new() })
+        Ok(Self { api, body: Some(body), buffer: BytesMut::new() })
     }
 
     /// Adds the next bytes to the buffer. False at the end of the answer.
@@ -35,10 +36,12 @@ impl<'a> Incoming<'a> {
         if self.buffer.len() > LARGEST_OBJECT {
             return Err(ApiError::Garbled(format!("an object is larger than {} MiB", LARGEST_OBJECT >> 20)));
         }
-        let frame = self.api.within(SILENCE, async { self.body.frame().await.transpose() }).await?;
+        let Some(body) = &mut self.body else { return Ok(false) };
+        let frame = self.api.within(SILENCE, async { body.frame().await.transpose() }).await?;
         if let Some(data) = frame.as_ref().and_then(|frame| frame.data_ref()) {
             self.buffer.extend_from_slice(data);
         }
+        self.body.take_if(|_| frame.is_none());
         Ok(frame.is_some())
     }
 

@@ -2,8 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::BytesMut;
 use chrono::{TimeDelta, Utc};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{sync::Notify, task::JoinSet, time::Instant};
 
 use super::{Api, ApiError, Head, Incoming, Store, api::Refusal, list, paths};
@@ -11,6 +12,9 @@ use crate::model::*;
 
 /// The server ends each watch after this long, so a longer silence means a dead connection.
 const WATCH_SECONDS: u64 = 20;
+
+/// A timer that is this late by the wall clock means that the process was not running.
+pub const LONGEST_GAP: TimeDelta = TimeDelta::seconds(10);
 
 /// Running watches. Dropping this stops them.
 pub struct Watches {
@@ -76,6 +80,8 @@ struct Watcher {
 struct Cursor {
     /// `None`: list first.
     version: Option<String>,
+    /// The latest event. Its version matters only if no other follows, so it is read when the watch ends.
+    last_event: Option<BytesMut>,
     /// When the server last spoke.
     heard: Time,
 }
@@ -86,17 +92,20 @@ impl Watcher {
             // They would compete with the nodes for the server's time and for ours.
             self.store.until(|cluster| cluster.feed(Kind::Nodes).is_settled()).await;
         }
-        let mut cursor = Cursor { version: None, heard: Utc::now() };
+        let mut cursor = Cursor { version: None, last_event: None, heard: Utc::now() };
         let mut failures = 0;
         loop {
             let started = Instant::now();
-            let (verb, outcome) = if cursor.version.is_some() {
-                ("watch", self.watch::<T>(&mut cursor).await)
-            } else {
-                (
-                    "list",
-                    self.list::<T>().await.map(|version| cursor = Cursor { version: Some(version), heard: Utc::now() }),
-                )
+            let verb = if cursor.version.is_some() { "watch" } else { "list" };
+            let outcome = tokio::select! {
+                biased;
+                () = overslept() => {
+                    // Whatever was open has died meanwhile, and would take long to say so.
+                    self.api.reconnect(LONGEST_GAP.to_std().unwrap_or_default());
+                    cursor.version = None;
+                    Err(self.api.unreachable("this machine was asleep".into()))
+                }
+                outcome = self.advance::<T>(&mut cursor) => outcome,
             };
             let pause = match outcome {
                 Ok(()) if verb == "list" => continue,
@@ -119,6 +128,19 @@ impl Watcher {
             };
             _ = tokio::time::timeout(pause, self.retry.notified()).await;
         }
+    }
+
+    /// One list, or one watch.
+    async fn advance<T: Object>(&self, cursor: &mut Cursor) -> Result<(), ApiError> {
+        if cursor.version.is_none() {
+            *cursor = Cursor { version: Some(self.list::<T>().await?), last_event: None, heard: Utc::now() };
+            return Ok(());
+        }
+        let outcome = self.watch::<T>(cursor).await;
+        if let Some(line) = cursor.last_event.take() {
+            cursor.version = Some(decode::<Envelope<Head>>(&line)?.object.metadata.resource_version);
+        }
+        outcome
     }
 
     async fn list<T: Object>(&self) -> Result<String, ApiError> {
@@ -150,52 +172,45 @@ impl Watcher {
                     incoming.fill().await?
                 }
             };
-            // Timers stand still while a laptop sleeps; the wall clock does not.
-            if Utc::now() - cursor.heard > TimeDelta::seconds(2 * WATCH_SECONDS as i64) {
-                cursor.version = None;
-                return Err(self.api.unreachable("this machine was asleep".into()));
-            }
             cursor.heard = Utc::now();
             while let Some(end) = memchr::memchr(b'\n', &incoming.buffer[searched..]) {
                 let line = incoming.buffer.split_to(searched + end + 1);
                 searched = 0;
-                cursor.version = Some(self.deliver::<T>(&line)?);
+                self.deliver::<T>(&line)?;
+                cursor.last_event = Some(line);
                 self.vouch(T::KIND, &mut vouched);
             }
             searched = incoming.buffer.len();
             if !more {
                 return Ok(());
             }
+            // A backlog never has to wait for the socket, and would keep the controller from acting on its start.
+            tokio::task::coop::consume_budget().await;
         }
     }
 
-    /// Applies one event and returns its resourceVersion.
-    fn deliver<T: Object>(&self, line: &[u8]) -> Result<String, ApiError> {
+    /// Applies one event. A change, which is nearly every event, is decoded once.
+    fn deliver<T: Object>(&self, line: &[u8]) -> Result<(), ApiError> {
         #[derive(Deserialize)]
-        struct Event<T> {
-            object: T,
+        #[serde(rename_all = "UPPERCASE")]
+        enum Verb {
+            Added,
+            Modified,
+            Deleted,
         }
-        #[derive(Deserialize)]
-        struct Envelope {
-            #[serde(rename = "type")]
-            kind: String,
-            object: Head,
+        match decode::<Envelope<T, Verb>>(line) {
+            Ok(Envelope { kind: Verb::Added | Verb::Modified, object }) => self.store.apply(Change::Put(object)),
+            Ok(Envelope { kind: Verb::Deleted, object }) => self.store.apply(Change::Deleted(object)),
+            Err(garbled) => match decode::<Envelope<Head>>(line)?.kind.as_str() {
+                "BOOKMARK" => {}
+                "ERROR" => {
+                    let Refusal { code, message } = decode::<Envelope<Refusal>>(line)?.object;
+                    return Err(ApiError::Refused { code, message, retry_after: None });
+                }
+                _ => return Err(garbled),
+            },
         }
-        fn decode<T: serde::de::DeserializeOwned>(line: &[u8]) -> Result<T, ApiError> {
-            serde_json::from_slice(line).map_err(|error| ApiError::Garbled(error.to_string()))
-        }
-
-        let envelope: Envelope = decode(line)?;
-        match envelope.kind.as_str() {
-            "ADDED" | "MODIFIED" => self.store.apply(Change::Put(decode::<Event<T>>(line)?.object)),
-            "DELETED" => self.store.apply(Change::Deleted(decode::<Event<T>>(line)?.object)),
-            "ERROR" => {
-                let Refusal { code, message } = decode::<Event<Refusal>>(line)?.object;
-                return Err(ApiError::Refused { code, message, retry_after: None });
-            }
-            _ => {}
-        }
-        Ok(envelope.object.metadata.resource_version)
+        Ok(())
     }
 
     fn vouch(&self, kind: Kind, vouched: &mut bool) {
@@ -216,6 +231,29 @@ impl Watcher {
             let since = feed.outage.as_ref().map_or(heard, |outage| outage.since);
             feed.outage = Some(Outage { cause: error.cause(), message, since });
         });
+    }
+}
+
+/// One line of a watch.
+#[derive(Deserialize)]
+struct Envelope<T, K = String> {
+    #[serde(rename = "type")]
+    kind: K,
+    object: T,
+}
+
+fn decode<T: DeserializeOwned>(line: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(line).map_err(|error| ApiError::Garbled(error.to_string()))
+}
+
+/// Returns soon after the machine wakes. Timers stand still while a laptop sleeps; the wall clock does not.
+async fn overslept() {
+    loop {
+        let before = Utc::now();
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        if Utc::now() - before > LONGEST_GAP {
+            return;
+        }
     }
 }
 
