@@ -1,6 +1,6 @@
 //! One rule's verdict on one node.
 
-use crate::model::{Condition, Mode, Need, Node, Policy, Rule, Since, Status, Time, after};
+use crate::model::{Condition, FLIPS_KEPT, Mode, Need, Node, Policy, Rule, Since, Status, Time, after};
 
 /// One needed condition, as a rule reads it on a node.
 #[derive(Clone, Copy, Debug)]
@@ -27,9 +27,27 @@ impl Check<'_> {
 
     /// Since when it has read as it does.
     pub fn since(&self, node: &Node) -> Option<Time> {
-        let changed = node.condition_since(self.condition);
+        self.or_since_stale(node.condition_since(self.condition))
+    }
+
+    /// Since when it has surely been met, or unmet. Going from False to Unknown changes neither.
+    fn steady_since(&self, node: &Node) -> Option<Time> {
+        let Some((condition, oldest)) = self.condition.and_then(|c| Some((c, c.flips.first()?))) else {
+            return self.since(node);
+        };
+        let met = self.need.met_by(Some(&condition.status));
+        let crossing = condition.flips.iter().rfind(|flip| self.need.met_by(flip.from.as_ref()) != met);
+        self.or_since_stale(match crossing {
+            Some(flip) => Some(flip.at),
+            None if condition.flips.len() == FLIPS_KEPT => Some(oldest.at),
+            None => node.seen.first.max(node.seen.condition_dropped).min(Some(oldest.at)),
+        })
+    }
+
+    /// `reported`, unless it is staleness that decides.
+    fn or_since_stale(&self, reported: Option<Time>) -> Option<Time> {
         let reported_as_read = self.need.met_by(self.condition.map(|condition| &condition.status)) == self.met;
-        if reported_as_read { changed } else { changed.max(self.stale_at) }
+        if reported_as_read { reported } else { reported.max(self.stale_at) }
     }
 
     /// Whether we ever saw it met before its present status.
@@ -142,7 +160,8 @@ fn any_option_was_met(rule: &Rule, node: &Node, now: Time) -> bool {
 
 /// Since when the conditions as a whole have surely been `met`, or unmet.
 pub fn steady_since(rule: &Rule, node: &Node, met: bool, now: Time) -> Option<Time> {
-    let deciding = checks(rule, node, now).filter(|check| check.met == met).filter_map(|check| check.since(node));
+    let deciding =
+        checks(rule, node, now).filter(|check| check.met == met).filter_map(|check| check.steady_since(node));
     let takes_all = met == (rule.spec.condition_policy.unwrap_or_default() == Policy::AllOf);
     if takes_all { deciding.max() } else { deciding.min() }
 }

@@ -6,7 +6,7 @@ use chrono::SubsecRound;
 use serde_json::{Value, json};
 
 use super::{Standing, Verdict, evaluate};
-use crate::model::{Mode, Node, Rule, Taint, Time};
+use crate::model::{HELD_BY, Mode, Node, Rule, Taint, Time};
 
 /// What a plan needs to know beyond the node itself.
 pub trait Ledger {
@@ -60,7 +60,8 @@ pub fn plan<'a>(node: &Node, rules: impl IntoIterator<Item = &'a Arc<Rule>>, led
             Some(verdict) => vote(verdict),
             None if !held || rule.spec.dry_run && !rule.deleting => continue,
             // What is left: the rule is being deleted, or the node is outside its selector.
-            None if ledger.remembers(rule, node) || !rule.spec.dry_run && rule.selects(node) => Vote::Release,
+            None if ledger.remembers(rule, node) || put_there(rule, node) => Vote::Release,
+            None if !rule.spec.dry_run && rule.selects(node) => Vote::Release,
             None => continue,
         };
         if let Some(verdict) = verdict {
@@ -89,6 +90,23 @@ pub fn plan<'a>(node: &Node, rules: impl IntoIterator<Item = &'a Arc<Rule>>, led
     plan
 }
 
+/// Whether the node itself shows that this rule added its taint. The mark goes in the same write as the taint, so it
+/// outlasts a crash. A node can write its own annotations but not its taints, hence the need for `timeAdded`.
+pub fn put_there(rule: &Rule, node: &Node) -> bool {
+    let taint = &rule.spec.taint;
+    node.taint(taint).is_some_and(|taint| taint.time_added.is_some())
+        && marks(node).any(|mark| marked_by(mark, taint) == Some(&rule.uid))
+}
+
+fn marks(node: &Node) -> impl Iterator<Item = &str> {
+    node.annotations.get(HELD_BY).into_iter().flat_map(|marks| marks.split(','))
+}
+
+/// The rule's uid, if the mark is about this taint.
+fn marked_by<'a>(mark: &'a str, taint: &Taint) -> Option<&'a str> {
+    mark.strip_prefix(&*taint.key)?.strip_prefix(':')?.strip_prefix(taint.effect.as_str())?.strip_prefix('=')
+}
+
 impl Plan {
     /// Nothing to write.
     pub fn is_empty(&self) -> bool {
@@ -96,7 +114,7 @@ impl Plan {
     }
 
     /// The rules that the write is for. One that both releases and completes comes twice.
-    pub fn rules(&self) -> impl Iterator<Item = &Arc<Rule>> {
+    pub fn rules(&self) -> impl Iterator<Item = &Arc<Rule>> + Clone {
         self.release.iter().chain(&self.hold).chain(&self.complete)
     }
 
@@ -120,12 +138,27 @@ impl Plan {
         taints
     }
 
+    /// The node's [`HELD_BY`] annotation once the plan is carried out.
+    fn marks(&self, node: &Node) -> Option<String> {
+        let staying =
+            node.taints.iter().filter(|taint| !self.release.iter().any(|rule| rule.spec.taint.same_as(taint)));
+        let kept = marks(node).filter(|mark| staying.clone().any(|taint| marked_by(mark, taint).is_some()));
+        let added =
+            self.hold.iter().map(|rule| format!("{}:{}={}", rule.spec.taint.key, rule.spec.taint.effect, rule.uid));
+        let marks: Vec<_> = kept.map(String::from).chain(added).collect();
+        (!marks.is_empty()).then(|| marks.join(","))
+    }
+
     /// A merge patch that the server refuses if the node has changed since we saw it. The list of taints can only
     /// be replaced whole, so this is what keeps other writers' taints safe.
     pub fn patch(&self, node: &Node, now: Time) -> Value {
         let mut patch = json!({"metadata": {"resourceVersion": node.version}});
         if !self.hold.is_empty() || !self.release.is_empty() {
             patch["spec"] = json!({"taints": self.taints(node, now)});
+            let marks = self.marks(node);
+            if marks.as_deref() != node.annotations.get(HELD_BY).map(|marks| marks.as_str()) {
+                patch["metadata"]["annotations"][HELD_BY] = marks.into();
+            }
         }
         for rule in &self.complete {
             if let Some(key) = rule.bootstrap_keys.first() {

@@ -10,7 +10,10 @@ static ALLOCATABLES: Pool<Resources> = Pool::new();
 static SOFTWARE: Pool<Software> = Pool::new();
 
 /// How many changes of one condition are remembered.
-const FLIPS_KEPT: usize = 8;
+pub const FLIPS_KEPT: usize = 8;
+
+/// The node annotation that says which rule put each taint there: `KEY:EFFECT=RULE_UID`, comma-separated.
+pub const HELD_BY: &str = "nodegate/held-by";
 
 /// Labels that name a node's pool, most specific first.
 pub const POOL_LABELS: [&str; 10] = [
@@ -36,7 +39,7 @@ pub struct Node {
     pub version: Str,
     pub created: Option<Time>,
     pub labels: Labels,
-    /// Only those under `readiness.k8s.io/`, and Talos's lists of the keys that it owns.
+    /// Only those under `readiness.k8s.io/`, [`HELD_BY`], and Talos's lists of the keys that it owns.
     pub annotations: Labels,
     /// Empty when managedFields was left out or cleared.
     pub writers: Box<[Writer]>,
@@ -178,7 +181,9 @@ struct Metadata {
 }
 
 fn readiness_annotations<'de, D: Deserializer<'de>>(from: D) -> Result<Labels, D::Error> {
-    Labels::deserialize_where(from, |key| key.starts_with(READINESS_PREFIX) || key.starts_with("talos.dev/owned-"))
+    Labels::deserialize_where(from, |key| {
+        key.starts_with(READINESS_PREFIX) || key == HELD_BY || key.starts_with("talos.dev/owned-")
+    })
 }
 
 #[derive(Default, Deserialize)]
