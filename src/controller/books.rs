@@ -6,12 +6,16 @@ use std::{
     sync::Arc,
 };
 
+use chrono::{TimeDelta, Utc};
 use foldhash::{HashMap, HashSet};
 
 use crate::{
     gate::{self, Ledger, Plan, Verdict},
-    model::{Cluster, Node, Rule, Str, Time},
+    model::{Cluster, Defect, Node, Rule, Str, Time},
 };
+
+/// How long other rules' changes to a node wait for a new rule's finalizer, so that all go in one write.
+const FINALIZER_WAIT: TimeDelta = TimeDelta::seconds(2);
 
 /// By rule name.
 #[derive(Default)]
@@ -19,6 +23,7 @@ pub struct Books(BTreeMap<Str, Book>);
 
 pub struct Book {
     pub rule: Arc<Rule>,
+    opened: Time,
     members: HashMap<Str, Member>,
     held: usize,
     /// Nodes whose taint is this rule's to lift, even outside its selector: name to uid.
@@ -90,6 +95,12 @@ impl Books {
         gate::plan(node, self.iter().map(|book| &book.rule), self, now)
     }
 
+    /// Until when `plan` should wait for a new rule that is about to hold the same node.
+    pub fn awaits_finalizer_until(&self, plan: &Plan, now: Time) -> Option<Time> {
+        let new = plan.spared.iter().filter(|rule| !rule.has_finalizer()).filter_map(|rule| self.0.get(&rule.name));
+        new.map(|book| book.opened + FINALIZER_WAIT).filter(|until| now < *until).min()
+    }
+
     /// Notes what `plan` leaves to be done on the node.
     pub fn note_plan(&mut self, node: &Node, plan: &Plan) {
         for book in self.iter_mut() {
@@ -142,6 +153,7 @@ impl Book {
             recorded.filter(|node| rule.recorded_as_held(node)).map(|node| (node.name.clone(), node.uid.clone()));
         Self {
             rule: rule.clone(),
+            opened: Utc::now(),
             members: HashMap::default(),
             held: 0,
             remembered: remembered.collect(),
@@ -183,7 +195,7 @@ impl Book {
     pub fn forget(&mut self, name: &Str) {
         self.set_member(name, None);
         self.changed |= self.remembered.remove(name).is_some() | self.failed.remove(name).is_some();
-        self.changed |= self.rule.defect.is_some();
+        self.changed |= self.lists_non_members();
         self.owed.remove(name);
         self.spared.remove(name);
     }
@@ -199,17 +211,21 @@ impl Book {
             Member { held: verdict.held, digest: hasher.finish() }
         });
         let changed = self.set_member(&node.name, member);
-        // A broken selector has no members, yet its status lists the nodes that it was meant for.
-        self.changed |= rule.defect.is_some();
+        self.changed |= self.lists_non_members();
 
         let held = node.taint(&rule.spec.taint).is_some();
-        let adopted = held && verdict.is_some() && rule.is_enforcing() && !self.remembers(node);
-        if adopted {
+        let newly_held = held && verdict.is_some() && rule.is_enforcing() && !self.remembers(node);
+        if newly_held {
             self.remembered.insert(node.name.clone(), node.uid.clone());
         } else if !held || !self.remembers(node) {
             self.changed |= self.remembered.remove(&node.name).is_some();
         }
-        verdict.map(|verdict| Sighting { verdict, changed, adopted })
+        verdict.map(|verdict| Sighting { verdict, changed, adopted: newly_held && !gate::put_there(&rule, node) })
+    }
+
+    /// A broken selector has no members, yet its status lists the nodes that it was meant for.
+    fn lists_non_members(&self) -> bool {
+        matches!(self.rule.defect, Some(Defect::Selector(_)))
     }
 
     fn set_member(&mut self, name: &Str, member: Option<Member>) -> bool {

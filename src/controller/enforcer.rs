@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use chrono::{TimeDelta, Utc};
+use chrono::Utc;
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use tokio::{
@@ -13,21 +13,21 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Options,
+    attempts::Attempts,
     books::Books,
     events::Event,
     lease::Authority,
-    paperwork::Paperwork,
+    paperwork::{Pace, Paperwork},
     queue::{Alarms, Lane, Queue},
-    writes::{Attempts, Written},
+    writes::Written,
 };
 use crate::{
-    cluster::{Api, Call, Head, Store, paths},
-    model::{Cluster, Kind, Node, Str, Time, Touched},
+    cluster::{Api, Call, Head, LONGEST_GAP, Store, paths},
+    model::{Cluster, Kind, Node, Rule, Str, Time, Touched},
 };
 
-/// The loop wakes at least this often, so a longer gap means that the process was not running.
+/// The loop wakes at least this often, so a long gap means that the process was not running.
 const TICK: Duration = Duration::from_secs(1);
-const LONGEST_GAP: TimeDelta = TimeDelta::seconds(10);
 /// How long a stop waits for status and Events before the Lease is handed over.
 const FAREWELL: Duration = Duration::from_millis(1500);
 
@@ -109,6 +109,7 @@ impl Enforcer {
     async fn enforce(&mut self, authority: &Authority, stop: &CancellationToken) {
         let follower = self.store.follow();
         self.books.resume(&self.store.snapshot());
+        let mut leave_by = None;
         loop {
             let now = Utc::now();
             let (cluster, touched) = follower.take();
@@ -116,20 +117,20 @@ impl Enforcer {
             self.review_changes(&touched, now);
 
             let may_write = authority.is_valid() && is_live(&self.cluster);
-            if stop.is_cancelled() {
-                if may_write {
-                    _ = timeout(FAREWELL, self.wind_down()).await;
-                }
-                return;
-            }
             let mut wake = Instant::now() + TICK;
-            if may_write {
+            if stop.is_cancelled() {
+                let leave_by = *leave_by.get_or_insert_with(|| Instant::now() + FAREWELL);
+                wake = wake.min(leave_by);
+                if !may_write || leave_by <= Instant::now() || self.wind_down(now, &mut wake) {
+                    return;
+                }
+            } else if may_write {
                 self.start_writes(now);
                 if !self.queue.is_empty() && self.writes.len() < self.options.writes_in_flight.max(1) {
                     wake = wake.min(self.next_write);
                 }
-                let busy = !self.queue.is_empty() || !self.writes.is_empty();
-                wake = self.paperwork.advance(&mut self.books, &self.cluster, busy, wake);
+                let pace = if self.queue.is_empty() && self.writes.is_empty() { Pace::Idle } else { Pace::Busy };
+                wake = self.paperwork.advance(&mut self.books, &self.cluster, pace, wake);
             }
             if let Some(alarm) = self.alarms.next() {
                 wake = wake.min(Instant::now() + (alarm - Utc::now()).to_std().unwrap_or_default().min(TICK));
@@ -140,7 +141,7 @@ impl Enforcer {
                 Some(Ok(written)) = self.writes.join_next() => self.finish_write(written),
                 () = self.paperwork.finish_one() => {}
                 () = sleep_until(wake) => {}
-                () = stop.cancelled() => {}
+                () = stop.cancelled(), if leave_by.is_none() => {}
             }
             if Utc::now() - dozed_off > LONGEST_GAP {
                 return;
@@ -148,12 +149,14 @@ impl Enforcer {
         }
     }
 
-    /// The status is the next enforcer's memory, so it is written before leaving.
-    async fn wind_down(&mut self) {
-        while let Some(Ok(written)) = self.writes.join_next().await {
-            self.finish_write(written);
+    /// The status is the next enforcer's memory, so it is written before leaving. True once all is done.
+    fn wind_down(&mut self, now: Time, wake: &mut Instant) -> bool {
+        let node = |name| self.cluster.nodes.get(name).map(Arc::as_ref);
+        if self.attempts.iter().any(|(name, attempts)| attempts.is_blind(node(name), now)) {
+            return false;
         }
-        self.paperwork.flush(&mut self.books, &self.cluster).await;
+        *wake = self.paperwork.advance(&mut self.books, &self.cluster, Pace::Leaving, *wake);
+        self.paperwork.is_done()
     }
 
     fn review_changes(&mut self, touched: &Touched, now: Time) {
@@ -184,11 +187,11 @@ impl Enforcer {
     /// Brings the books up to date on one node, and queues it if it needs a write.
     pub(super) fn review(&mut self, name: &Str, lane: Lane, now: Time) {
         let node = self.cluster.nodes.get(name).cloned();
-        if let Some(attempts) = self.attempts.get_mut(name) {
+        if let Some(attempts) = self.attempts.get(name) {
             // While our own write is on its way back, the node that we see is out of date.
             if attempts.is_blind(node.as_deref(), now) {
                 self.books.leave_open(name);
-                return self.alarms.set(name, attempts.alarm());
+                return self.alarms.set(name, attempts.blind_until());
             }
             self.books.unreserve(name);
         }
@@ -204,7 +207,7 @@ impl Enforcer {
         for rule in judged.iter().filter(|rule| !plan.rules().any(|written| written.name == rule.name)) {
             self.options.observer.evaluated(rule, &node, started.elapsed());
         }
-        let retry = self.attempts.get(name).and_then(Attempts::alarm).filter(|at| now < *at);
+        let retry = self.attempts.get(name).and_then(|attempts| attempts.backs_off_until(&plan, now));
         if plan.is_empty() {
             self.attempts.remove(name);
         } else if retry.is_none() {
@@ -214,7 +217,7 @@ impl Enforcer {
     }
 
     /// When to look again, and the enforcing rules whose view of the node changed.
-    fn look_at(&mut self, node: &Node, now: Time) -> (Option<Time>, Vec<Arc<crate::model::Rule>>) {
+    fn look_at(&mut self, node: &Node, now: Time) -> (Option<Time>, Vec<Arc<Rule>>) {
         let (mut recheck, mut judged) = (None, Vec::new());
         for book in self.books.iter_mut() {
             let Some(sighting) = book.look_at(node, now) else { continue };

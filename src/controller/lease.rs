@@ -69,9 +69,16 @@ pub struct Elector {
     namespace: Option<String>,
     /// The Lease as we last wrote it.
     written: Option<Value>,
-    /// The other holder's latest version, and since when we have seen it unchanged.
-    watched: Option<(Value, Instant)>,
+    watched: Option<Watched>,
     may_list: bool,
+}
+
+/// Another holder's Lease, as we have seen it.
+struct Watched {
+    version: Value,
+    unchanged_since: Instant,
+    /// We saw this version replace another, so we know its age by our own clock.
+    timed: bool,
 }
 
 enum Attempt {
@@ -125,6 +132,8 @@ impl Elector {
                         authority.renew(sent);
                         RENEW_EVERY
                     }
+                    // Somebody else wrote the Lease, and may be enforcing already.
+                    Ok(Err(error)) if error.is_conflict() && !pause.is_zero() => Duration::ZERO,
                     Ok(Err(error)) => {
                         tracing::warn!("cannot renew the Lease: {error}");
                         error.retry_after().unwrap_or(POLL_EVERY)
@@ -194,7 +203,10 @@ impl Elector {
                 // A store that watches leases has timed their renewals by our own clock.
                 let watched = self.store.snapshot().leases;
                 for lease in &mut leases {
-                    lease.renewed = lease.renewed.max(watched.get(&lease.namespace).and_then(|seen| seen.renewed));
+                    lease.renewed = match watched.get(&lease.namespace) {
+                        Some(seen) if seen.claimed_renewal == lease.claimed_renewal => seen.renewed,
+                        seen => lease.renewed.max(seen.and_then(|seen| seen.renewed)),
+                    };
                 }
                 Ok(leases)
             }
@@ -254,13 +266,15 @@ impl Elector {
         Ok(Attempt::Held)
     }
 
-    /// The holder's clock may be wrong, so its timestamp counts only once we have also seen a renewal missed.
+    /// The holder's clock may be wrong, so its timestamp counts only if we never saw it renew, and saw it miss a turn.
     fn is_abandoned(&mut self, lease: &Lease, version: &Value) -> bool {
-        self.watched.take_if(|(watched, _)| watched != version);
-        let unchanged = self.watched.get_or_insert_with(|| (version.clone(), Instant::now())).1.elapsed();
+        let timed = self.watched.take_if(|watched| watched.version != *version).is_some();
+        let fresh = || Watched { version: version.clone(), unchanged_since: Instant::now(), timed };
+        let watched = self.watched.get_or_insert_with(fresh);
+        let unchanged = watched.unchanged_since.elapsed();
         lease.holder.is_empty()
             || unchanged >= lease.duration.to_std().unwrap_or_default()
-            || unchanged >= 2 * RENEW_EVERY && !lease.is_live(Utc::now())
+            || !watched.timed && unchanged >= 2 * RENEW_EVERY && !lease.is_live(Utc::now())
     }
 }
 

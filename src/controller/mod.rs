@@ -1,5 +1,6 @@
 //! The loop that enforces the rules.
 
+mod attempts;
 mod books;
 mod enforcer;
 mod events;
@@ -91,7 +92,8 @@ pub async fn run(api: Api, store: Store, options: Options, stop: CancellationTok
     let mut enforcer = Enforcer::new(api.clone(), store.clone(), options.clone());
     if options.election == Election::Off {
         announce(Role::Leading);
-        return enforcer.run(Authority::unlimited(), &stop).await;
+        enforcer.run(Authority::unlimited(), &stop).await;
+        return announce(Role::Starting);
     }
     let mut elector = Elector::new(api, store.clone(), options.election.clone());
     while let Some(authority) = stop.run_until_cancelled(elector.acquire(&announce)).await {

@@ -10,6 +10,7 @@ use tokio::{task::JoinSet, time::Instant};
 
 use super::{
     Observer,
+    attempts::{FAILURES_REPORTED, LONGEST_BACKOFF},
     books::{Book, Books},
     events::{Backlog, EVENTS, Event},
     status,
@@ -20,7 +21,6 @@ use crate::{
 };
 
 const EVENTS_IN_FLIGHT: usize = 4;
-const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 
 pub struct Paperwork {
     api: Api,
@@ -63,8 +63,18 @@ struct Filed {
     outcome: Result<bool, ApiError>,
 }
 
+/// What the enforcer is doing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// Writing nodes.
+    Busy,
+    Idle,
+    /// About to stop, so nothing should wait.
+    Leaving,
+}
+
 /// How long paperwork waits. A status costs the server time in proportion to the fleet, so bigger fleets wait longer.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Patience {
     /// For a lull in node writes.
     lull: Duration,
@@ -103,12 +113,13 @@ impl Paperwork {
     }
 
     /// Starts what is due, and returns when to call again, at the latest `wake`.
-    pub fn advance(&mut self, books: &mut Books, cluster: &Cluster, busy: bool, mut wake: Instant) -> Instant {
+    pub fn advance(&mut self, books: &mut Books, cluster: &Cluster, pace: Pace, mut wake: Instant) -> Instant {
         let now = Instant::now();
-        if busy {
+        if pace == Pace::Busy {
             self.last_busy = now;
         }
-        let patience = Patience::for_fleet(cluster.nodes.len());
+        let patience =
+            if pace == Pace::Leaving { Patience::default() } else { Patience::for_fleet(cluster.nodes.len()) };
         let lull_at = self.last_busy + patience.lull;
         let mut due = |at: Instant| {
             wake = if at > now { wake.min(at) } else { wake };
@@ -124,7 +135,7 @@ impl Paperwork {
             }
             let ready = file.is_free(&book.rule) && due(file.retry_at);
             let status_at = file.outdated.map(|since| lull_at.max(since + patience.lull).min(since + patience.longest));
-            let status_at = status_at.map(|at| at.max(file.status_not_before));
+            let status_at = status_at.map(|at| if pace == Pace::Leaving { at } else { at.max(file.status_not_before) });
             self.warn(book);
             match finalizers(book) {
                 Some(finalizers) if ready => self.write_finalizers(&book.rule, finalizers),
@@ -150,21 +161,12 @@ impl Paperwork {
         wake
     }
 
-    /// Writes all that is waiting, with no regard for pace.
-    pub async fn flush(&mut self, books: &mut Books, cluster: &Cluster) {
-        while !self.rule_writes.is_empty() {
-            self.finish_one().await;
-        }
-        for book in books.iter().filter(|book| book.changed || self.is_outdated(book)).collect::<Vec<_>>() {
-            self.write_status(book, cluster);
-        }
-        self.write_events(EVENTS_IN_FLIGHT);
-        while !self.rule_writes.is_empty() || !self.event_writes.is_empty() {
-            self.finish_one().await;
-            if self.events_resume <= Instant::now() {
-                self.write_events(EVENTS_IN_FLIGHT);
-            }
-        }
+    /// Nothing is waiting or under way.
+    pub fn is_done(&self) -> bool {
+        self.rule_writes.is_empty()
+            && self.event_writes.is_empty()
+            && self.events.oldest().is_none()
+            && self.files.values().all(|file| file.outdated.is_none())
     }
 
     /// Waits for a write to end. Safe to cancel.
@@ -174,10 +176,6 @@ impl Paperwork {
             Some(Ok((event, outcome))) = self.event_writes.join_next() => self.finish_event(event, outcome),
             else => std::future::pending().await,
         }
-    }
-
-    fn is_outdated(&self, book: &Book) -> bool {
-        self.files.get(&book.rule.uid).is_some_and(|file| file.outdated.is_some())
     }
 
     fn warn(&mut self, book: &Book) {
@@ -258,16 +256,20 @@ impl Paperwork {
                 file.retry_at = if changed { now } else { now + Duration::from_secs(1) };
             }
             Err(error) => {
-                file.failures += 1;
+                let overtaken = error.is_conflict() || error.is_not_found();
+                file.failures += u32::from(!overtaken);
                 file.retry_at =
-                    now + backoff(file.failures, LONGEST_BACKOFF).max(error.retry_after().unwrap_or_default());
+                    now + backoff(file.failures.max(1), LONGEST_BACKOFF).max(error.retry_after().unwrap_or_default());
                 if error.code() == Some(413) || error.to_string().contains("too large") {
                     file.size_budget /= 2;
                 }
-                if !error.is_conflict() && !error.is_not_found() {
+                if !overtaken {
                     let what = if errand == Some(Errand::Status) { "status" } else { "finalizer" };
                     let text = format!("cannot write the rule's {what}, will retry: {error}");
                     tracing::warn!(rule = %rule.name, "{text}");
+                    if file.failures == FAILURES_REPORTED {
+                        self.events.push(Event::rule_warning(&rule, "RuleWriteError", &text, Utc::now()));
+                    }
                     self.store.record(Subject::Rule(rule.name.clone()), || What::Failure(text));
                 }
             }

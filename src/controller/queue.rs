@@ -68,6 +68,11 @@ impl Alarms {
         }
     }
 
+    /// Sets the alarm unless an earlier one is set.
+    pub fn bring_forward(&mut self, name: &Str, at: Time) {
+        self.set(name, Some(self.by_name.get(name).map_or(at, |set| at.min(*set))));
+    }
+
     pub fn next(&self) -> Option<Time> {
         self.by_time.first().map(|(at, _)| *at)
     }

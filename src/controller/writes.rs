@@ -5,62 +5,12 @@ use std::{sync::Arc, time::Duration};
 use chrono::{TimeDelta, Utc};
 use tokio::time::Instant;
 
-use super::{Operation, enforcer::Enforcer, events::Event, queue::Lane};
+use super::{Operation, attempts::Setback, enforcer::Enforcer, events::Event, queue::Lane};
 use crate::{
-    cluster::{ApiError, Call, backoff, paths},
+    cluster::{ApiError, Call, paths},
     gate::{self, Plan},
     model::{Node, Rule, Str, Subject, Time, What, clip, latency},
 };
-
-/// This many failures in a row put a node in `failedNodes`.
-const FAILURES_REPORTED: u32 = 3;
-/// Conflicts are the normal price of sharing a node, and count as failures only past this many in a row.
-const CONFLICTS_FORGIVEN: u32 = 8;
-const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
-/// How long the watch may take to show a write before the node is planned again regardless.
-const ECHO_WAIT: TimeDelta = TimeDelta::seconds(30);
-
-/// A node that we are writing, or have failed to write.
-#[derive(Default)]
-pub struct Attempts {
-    phase: Phase,
-    failures: u32,
-    conflicts: u32,
-    /// The server refused the content of the last write, which may be down to one rule.
-    refused: bool,
-}
-
-#[derive(Default)]
-enum Phase {
-    #[default]
-    Idle,
-    InFlight,
-    /// The server has something newer than this version. Wait for the watch to bring it, but not for ever.
-    Superseded(Str, Time),
-    BackingOff(Time),
-}
-
-impl Attempts {
-    /// Whether `node` is known to be out of date.
-    pub fn is_blind(&mut self, node: Option<&Node>, now: Time) -> bool {
-        match &self.phase {
-            Phase::InFlight => return true,
-            Phase::Superseded(version, until) if node.is_some_and(|node| node.version == *version) && now < *until => {
-                return true;
-            }
-            Phase::Superseded(..) => self.phase = Phase::Idle,
-            Phase::Idle | Phase::BackingOff(_) => {}
-        }
-        false
-    }
-
-    pub fn alarm(&self) -> Option<Time> {
-        match self.phase {
-            Phase::Superseded(_, at) | Phase::BackingOff(at) => Some(at),
-            Phase::Idle | Phase::InFlight => None,
-        }
-    }
-}
 
 pub struct Written {
     node: Arc<Node>,
@@ -74,24 +24,23 @@ impl Enforcer {
         while self.writes.len() < self.options.writes_in_flight.max(1) && self.next_write <= Instant::now() {
             let Some(name) = self.queue.pop() else { break };
             let Some(node) = self.cluster.nodes.get(&name).cloned() else { continue };
-            let waiting = |a: &Attempts| matches!(a.phase, Phase::InFlight) || a.alarm().is_some_and(|at| now < at);
-            if self.attempts.get(&name).is_some_and(waiting) {
+            if self.attempts.get(&name).is_some_and(|attempts| attempts.is_blind(Some(&node), now)) {
                 continue;
             }
             // Planned afresh: the node, the rules and the room under a limit may all have changed in the queue.
-            let mut plan = self.books.plan(&node, now);
+            let plan = self.books.plan(&node, now);
             self.books.note_plan(&node, &plan);
             if plan.is_empty() {
                 continue;
             }
-            let attempts = self.attempts.entry(name).or_default();
-            attempts.phase = Phase::InFlight;
-            if attempts.refused {
-                // One taint at a time, in turn, so that a policy against one of them does not block the others.
-                let rules: Vec<_> = plan.rules().cloned().collect();
-                plan = plan.narrowed_to(&rules[(attempts.failures as usize - 1) % rules.len()].spec.taint);
+            let retry = self.attempts.get(&name).and_then(|attempts| attempts.backs_off_until(&plan, now));
+            match retry.or_else(|| self.books.awaits_finalizer_until(&plan, now)) {
+                Some(at) => self.alarms.bring_forward(&name, at),
+                None => {
+                    let plan = self.attempts.entry(name).or_default().begin(plan);
+                    self.start_write(node, plan, now);
+                }
             }
-            self.start_write(node, plan, now);
         }
     }
 
@@ -126,24 +75,19 @@ impl Enforcer {
         let attempts = self.attempts.entry(node.name.clone()).or_default();
         match outcome {
             Ok(()) => {
-                *attempts =
-                    Attempts { phase: Phase::Superseded(node.version.clone(), now + ECHO_WAIT), ..Attempts::default() };
+                attempts.succeeded(&node, &plan, now);
                 self.succeeded(&node, &plan, took, now);
             }
-            Err(error) if error.is_not_found() || error.is_conflict() && attempts.conflicts < CONFLICTS_FORGIVEN => {
-                attempts.conflicts += 1;
-                attempts.phase = Phase::Superseded(node.version.clone(), now + TimeDelta::seconds(1));
-            }
             Err(error) => {
-                attempts.failures += 1;
-                attempts.refused = matches!(error.code(), Some(400 | 403 | 422));
-                let asked = error.retry_after().or((error.code() == Some(429)).then_some(Duration::from_secs(1)));
-                attempts.phase = Phase::BackingOff(now + backoff(attempts.failures, LONGEST_BACKOFF));
-                let lasting = attempts.failures >= FAILURES_REPORTED;
-                if let Some(pause) = asked {
+                let setback = attempts.failed(&node, &plan, &error, now);
+                if let Some(pause) =
+                    error.retry_after().or((error.code() == Some(429)).then_some(Duration::from_secs(1)))
+                {
                     self.next_write = self.next_write.max(Instant::now() + pause);
                 }
-                self.failed(&node, &plan, &error, lasting, now);
+                if setback != Setback::Overtaken {
+                    self.failed(&node, &plan, &error, setback == Setback::LastingFailure, now);
+                }
             }
         }
         self.review(&node.name, Lane::Change, now);
@@ -169,7 +113,8 @@ impl Enforcer {
         self.store
             .record(Subject::Node(node.name.clone()), || What::Failure(format!("write failed, will retry: {error}")));
         let message = Str::from(clip(&error.to_string(), 512));
-        let completes_only = plan.complete.iter().filter(|rule| !plan.release.contains(rule));
+        let completes_only =
+            plan.complete.iter().filter(|rule| !plan.release.iter().any(|other| other.name == rule.name));
         let removals = plan.release.iter().chain(completes_only).map(|rule| (rule, Operation::Remove));
         for (rule, operation) in plan.hold.iter().map(|rule| (rule, Operation::Add)).chain(removals) {
             self.options.observer.failed(rule, Some(operation));

@@ -39,6 +39,13 @@ pub fn rule(name: &str, conditions: &[(&str, &str)], selector: &[(&str, &str)]) 
     })
 }
 
+/// The CRD of rules: nodegate's own, or the YAML file that `NODEGATE_TEST_CRD` names.
+pub fn rule_crd() -> Value {
+    let Some(path) = std::env::var_os("NODEGATE_TEST_CRD") else { return json!(nodegate::model::crd()) };
+    let text = std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    serde_saphyr::from_str(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
 /// A pod of the Deployment `app` in `default`, asking for a quarter of a CPU. An empty `node` leaves it unscheduled.
 pub fn pod(name: &str, node: &str, app: &str) -> Value {
     let hash = "5d9c7b6f84";
