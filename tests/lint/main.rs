@@ -4,6 +4,8 @@
 mod support;
 
 mod reading;
+mod replace;
+mod server;
 
 /// A rule with nothing wrong.
 const PLAIN: &str = r#"apiVersion: readiness.node.x-k8s.io/v1alpha1
