@@ -71,6 +71,6 @@ impl ApiError {
 }
 
 /// The innermost cause: outer layers of a network error say only where it passed through.
-pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

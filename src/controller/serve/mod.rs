@@ -13,7 +13,7 @@ use http::{StatusCode, header};
 use http_body_util::Full;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-pub use tls::{Tls, TlsError};
+pub use tls::{Tls, TlsError, crypto};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpListener,

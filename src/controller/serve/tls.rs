@@ -25,6 +25,11 @@ pub struct TlsError {
     cause: String,
 }
 
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but the Kubernetes client is built on it too")]
+pub fn crypto() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
 impl Tls {
     pub fn from_folder(folder: &Path) -> Result<Self, TlsError> {
         Self::starting_with(folder, Pem::read(folder))
@@ -44,10 +49,10 @@ impl Tls {
     fn starting_with(folder: &Path, pem: Result<Pem, String>) -> Result<Self, TlsError> {
         let failed = |cause| TlsError { folder: folder.into(), cause };
         let pem = pem.map_err(failed)?;
-        let builder = ServerConfig::builder().with_no_client_auth();
-        let crypto = builder.crypto_provider().clone();
-        let key = pem.certified(&crypto).map_err(failed)?;
-        let rotating = Rotating { folder: folder.into(), crypto, current: Mutex::new((pem, key)) };
+        let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
+        let builder = builder.map_err(|error| failed(error.to_string()))?.with_no_client_auth();
+        let key = pem.certified().map_err(failed)?;
+        let rotating = Rotating { folder: folder.into(), current: Mutex::new((pem, key)) };
         let config = builder.with_cert_resolver(Arc::new(rotating));
         Ok(Self(Arc::new(config).into()))
     }
@@ -65,11 +70,11 @@ impl Pem {
         Ok(Self { chain: read("tls.crt")?, key: read("tls.key")? })
     }
 
-    fn certified(&self, crypto: &CryptoProvider) -> Result<Arc<CertifiedKey>, String> {
+    fn certified(&self) -> Result<Arc<CertifiedKey>, String> {
         let chain = CertificateDer::pem_slice_iter(&self.chain).collect::<Result<Vec<_>, _>>().ok();
         let chain = chain.filter(|chain| !chain.is_empty()).ok_or("tls.crt holds no PEM certificate")?;
         let key = PrivateKeyDer::from_pem_slice(&self.key).map_err(|_| "tls.key holds no PEM private key")?;
-        let pair = CertifiedKey::from_der(chain, key, crypto);
+        let pair = CertifiedKey::from_der(chain, key, &crypto());
         pair.map(Arc::new).map_err(|error| format!("tls.key does not go with tls.crt: {error}"))
     }
 }
@@ -77,7 +82,6 @@ impl Pem {
 /// Reads the files at each handshake, which is rare and costs more than the reading.
 struct Rotating {
     folder: PathBuf,
-    crypto: Arc<CryptoProvider>,
     /// The files as last read, and the last pair that worked.
     current: Mutex<(Pem, Arc<CertifiedKey>)>,
 }
@@ -87,7 +91,7 @@ impl ResolvesServerCert for Rotating {
         let (seen, key) = &mut *self.current.lock();
         if let Some(pem) = Pem::read(&self.folder).ok().filter(|pem| pem != seen) {
             let folder = self.folder.display();
-            match pem.certified(&self.crypto) {
+            match pem.certified() {
                 Ok(fresh) => {
                     tracing::info!(%folder, "loaded a new certificate");
                     *key = fresh;
