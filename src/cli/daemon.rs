@@ -1,5 +1,7 @@
 //! What the commands that run in a pod share: logs, signals, and flags in Go's spelling.
 
+use std::ffi::OsString;
+
 use color_eyre::eyre::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -50,5 +52,13 @@ impl GoSwitch for clap::Arg {
             .num_args(0..=1)
             .require_equals(true)
             .default_missing_value("true")
+    }
+}
+
+/// Go takes `-flag` for `--flag`.
+pub fn respell(argument: &mut OsString) {
+    let name = argument.to_str().and_then(|text| text.strip_prefix('-'));
+    if let Some(name) = name.filter(|name| name.len() > 1 && name.starts_with(|c: char| c.is_ascii_lowercase())) {
+        *argument = format!("--{name}").into();
     }
 }

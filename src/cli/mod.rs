@@ -91,8 +91,9 @@ fn arguments() -> Vec<OsString> {
     match arguments.first().and_then(|program| Path::new(program).file_name()?.to_str()) {
         Some("manager") => arguments.insert(1, "controller".into()),
         Some("reporter") => arguments.insert(1, "reporter".into()),
-        _ => {}
+        _ => return arguments,
     }
+    arguments.iter_mut().for_each(daemon::respell);
     arguments
 }
 

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Election, Role};
 use crate::{
     cluster::{Api, ApiError, Call, Store, list, paths},
-    model::{IDENTITY_PREFIX, Kind, LEASE_NAME, Lease, Time},
+    model::{GUEST_PREFIX, IDENTITY_PREFIX, Kind, LEASE_NAME, Lease, Time},
 };
 
 const LEASE_SECONDS: u64 = 15;
@@ -20,7 +20,6 @@ const RENEW_EVERY: Duration = Duration::from_secs(2);
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
-const GUEST_PREFIX: &str = "nodegate-console-";
 
 /// The right to write, which lapses unless it is renewed.
 #[derive(Clone)]

@@ -9,6 +9,8 @@ use super::{Str, Time, after};
 pub const LEASE_NAME: &str = "ba65f13e.readiness.node.x-k8s.io";
 /// Starts the holder's identity when it is nodegate.
 pub const IDENTITY_PREFIX: &str = "nodegate-";
+/// Starts it when that is a console, which gives way to any other controller.
+pub const GUEST_PREFIX: &str = "nodegate-console-";
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
@@ -30,6 +32,10 @@ impl Lease {
 
     pub fn held_by_nodegate(&self) -> bool {
         self.holder.starts_with(IDENTITY_PREFIX)
+    }
+
+    pub fn held_by_console(&self) -> bool {
+        self.holder.starts_with(GUEST_PREFIX)
     }
 
     /// The holder without the random suffix that tells one run from the next.

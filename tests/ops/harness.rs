@@ -6,23 +6,103 @@ use std::{
     process::{ExitStatus, Stdio},
 };
 
-use nodegate::cluster::{Access, Api, Prompts, Target};
+use nodegate::{
+    cluster::{Access, Api, Prompts, Target, install::Manifest},
+    model::LEASE_NAME,
+};
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
     process::{Child, Command},
 };
 
-use crate::support::{PATIENCE, command, eventually};
+use crate::support::{ControlPlane, Json, Options, PATIENCE, command, eventually};
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
+pub const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+
+/// It looks for a Service's pods before it calls a webhook, so with none running it dials nothing.
+pub async fn plane_without_pods() -> ControlPlane {
+    ControlPlane::with(Options { api_flags: vec!["--enable-aggregator-routing".into()], ..Options::default() }).await
+}
+
+async fn config_for(kubeconfig: &Path) -> kube::Config {
+    let target = Target { kubeconfig: Some(kubeconfig.into()), ..Target::default() };
+    let mut config = target.locate().await.unwrap().config;
+    config.proxy_url = None;
+    config
+}
 
 pub async fn api_for(kubeconfig: &Path) -> Api {
-    let target = Target { kubeconfig: Some(kubeconfig.into()), ..Target::default() };
-    Api::new(target.locate().await.unwrap().config, Access::ReadWrite, Prompts::Never)
+    Api::new(config_for(kubeconfig).await, Access::ReadWrite, Prompts::Never)
+}
+
+pub async fn bind(api: &Json, role: &str, user: &str) {
+    let (name, subjects) = (format!("{role}-for-the-test"), json!([{"kind": "User", "name": user}]));
+    let binding =
+        json!({"metadata": {"name": name}, "roleRef": {"kind": "ClusterRole", "name": role}, "subjects": subjects});
+    api.create(&format!("{RBAC}/clusterrolebindings"), &binding).await;
+}
+
+/// The controllers' Lease, held for the next hour.
+pub fn lease(holder: &str) -> Value {
+    let now = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true);
+    let spec = json!({"holderIdentity": holder, "renewTime": now, "leaseDurationSeconds": 3600});
+    json!({"metadata": {"name": LEASE_NAME}, "spec": spec})
+}
+
+/// Puts a new, self-signed tls.crt and its tls.key in `folder`, and returns the certificate.
+pub fn write_certificate(folder: &Path, host: &str) -> String {
+    let made = rcgen::generate_simple_self_signed([host.into()]).unwrap();
+    fs::create_dir_all(folder).unwrap();
+    fs::write(folder.join("tls.crt"), made.cert.pem()).unwrap();
+    fs::write(folder.join("tls.key"), made.signing_key.serialize_pem()).unwrap();
+    made.cert.pem()
+}
+
+/// A command that has ended.
+#[derive(Debug)]
+pub struct Finished {
+    code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn said(&self, text: &str) {
+        assert!(self.code == Some(0) && self.out.contains(text), "no {text:?} in {self:?}");
+    }
+
+    #[track_caller]
+    pub fn failed(&self, cause: &str) {
+        assert!(self.code == Some(2) && self.err.contains(cause), "no {cause:?} in {self:?}");
+    }
+}
+
+pub async fn run(kubeconfig: &Path, args: &[&str], input: &str) -> Finished {
+    let home = TempDir::new().unwrap();
+    let typed = home.path().join("input");
+    fs::write(&typed, input).unwrap();
+    let mut command = command(home.path());
+    command.env("KUBECONFIG", kubeconfig).args(args).stdin(File::open(typed).unwrap());
+    let output = tokio::time::timeout(PATIENCE, command.output()).await.expect("it ends").unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Finished { code: output.status.code(), out, err }
+}
+
+pub async fn run_offline(args: &[&str]) -> Finished {
+    run(Path::new(""), args, "").await
+}
+
+/// The output of `install --print`.
+pub async fn printed(flags: &[&str]) -> Vec<Manifest> {
+    let printed = run_offline(&[&["install", "--print"], flags].concat()).await;
+    printed.said("---");
+    serde_saphyr::from_multiple(&printed.out).unwrap().into_iter().map(Manifest).collect()
 }
 
 /// A command that runs until it is stopped.
@@ -71,6 +151,14 @@ impl Daemon {
         eventually(line, || async { get(&metrics, "/metrics").await.1.lines().any(|found| found == line) }).await;
     }
 
+    /// A client for its self-signed metrics, with the credentials in `kubeconfig`.
+    pub async fn secure_metrics(&self, kubeconfig: &Path) -> Json {
+        let mut config = config_for(kubeconfig).await;
+        config.cluster_url = format!("https://{}", self.address("metrics").await).parse().unwrap();
+        config.accept_invalid_certs = true;
+        Json::new(config.try_into().unwrap())
+    }
+
     pub async fn terminate(&mut self) -> ExitStatus {
         kill_process(Pid::from_raw(self.child.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
         tokio::time::timeout(PATIENCE, self.child.wait()).await.expect("it stops").unwrap()
@@ -87,11 +175,8 @@ impl Drop for Daemon {
 
 /// The status and the body.
 pub async fn get(address: &str, path: &str) -> (u16, String) {
-    exchange(TcpStream::connect(address).await.unwrap(), &format!("GET {path} HTTP/1.0\r\n\r\n")).await
-}
-
-pub async fn exchange(mut stream: impl AsyncRead + AsyncWrite + Unpin, request: &str) -> (u16, String) {
-    stream.write_all(request.as_bytes()).await.unwrap();
+    let mut stream = TcpStream::connect(address).await.unwrap();
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
     let mut answer = String::new();
     stream.read_to_string(&mut answer).await.unwrap();
     let (head, body) = answer.split_once("\r\n\r\n").expect("an HTTP answer");

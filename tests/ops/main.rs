@@ -6,3 +6,6 @@ mod support;
 mod controller;
 mod crd;
 mod harness;
+mod install;
+mod reporter;
+mod uninstall;

@@ -5,27 +5,18 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Applied, InstallError, MANAGED_BY, cannot, find, other_manager};
-use crate::{
-    cluster::{Api, Call, paths},
-    model::{CRD_NAME, crd},
-};
+use super::{Applied, InstallError, Manifest, cannot, find, other_manager};
+use crate::cluster::{Api, Call, paths};
 
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const ESTABLISHING: Duration = Duration::from_secs(60);
-
-pub(super) fn manifest() -> Value {
-    let mut crd = crd();
-    crd["metadata"]["labels"] = json!({MANAGED_BY: "nodegate"});
-    crd
-}
 
 /// Creates or updates the CRD, unless somebody else manages it, and waits until rules are served.
 pub async fn install_crd(api: &Api) -> Result<Applied, InstallError> {
-    let path = format!("{CRDS}/{CRD_NAME}");
-    let applied = match find(api, &path).await.map_err(cannot("read the CRD"))? {
+    let crd = Manifest::crd();
+    let path = crd.path();
+    let applied = match find::<Value>(api, &path).await.map_err(cannot("read the CRD"))? {
         None => {
-            api.send(Call::create(CRDS, &manifest())).await.map_err(cannot("create the CRD"))?;
+            api.send(Call::create(crd.collection(), &crd.0)).await.map_err(cannot("create the CRD"))?;
             Applied::Created
         }
         Some(found) if !found["metadata"]["deletionTimestamp"].is_null() => {
@@ -36,7 +27,7 @@ pub async fn install_crd(api: &Api) -> Result<Applied, InstallError> {
             Some(manager) => Applied::LeftAlone(manager),
             None => {
                 let version = &found["metadata"]["resourceVersion"];
-                let patch = json!({"metadata": {"resourceVersion": version}, "spec": crd()["spec"]});
+                let patch = json!({"metadata": {"resourceVersion": version}, "spec": crd.0["spec"]});
                 let stored = api.send(Call::merge_patch(&path, &patch)).await.and_then(|reply| reply.version());
                 if *version == stored.map_err(cannot("update the CRD"))? {
                     Applied::Unchanged

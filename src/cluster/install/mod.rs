@@ -1,11 +1,20 @@
 //! Putting nodegate in a cluster, and taking it out again.
 
+mod apply;
 mod crd;
+mod manifests;
+mod release;
+mod removal;
 
+pub use apply::install;
 pub use crd::install_crd;
-use serde_json::Value;
+pub use manifests::{DEFAULT_NAMESPACE, LOCAL_IMAGE, Manifest, Setup};
+pub use removal::Removal;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
-use super::{Api, ApiError};
+use super::{Api, ApiError, Call, list, paths};
+use crate::model::{Kind, Lease};
 
 /// Upstream's, so that its webhook configuration and its volumes work unchanged.
 pub const VALIDATE_PATH: &str = "/validate-readiness-node-x-k8s-io-v1alpha1-nodereadinessrule";
@@ -34,15 +43,36 @@ pub enum Applied {
     Created,
     Updated,
     Unchanged,
+    Removed,
     #[strum(to_string = "left alone: {0} manages it")]
     LeftAlone(String),
 }
 
-async fn find(api: &Api, path: &str) -> Result<Option<Value>, ApiError> {
+async fn find<T: DeserializeOwned>(api: &Api, path: &str) -> Result<Option<T>, ApiError> {
     match api.get(path).await {
         Err(error) if error.is_not_found() => Ok(None),
         found => found.map(Some),
     }
+}
+
+/// Deletes an object as it was read, and not a later one of the same name.
+async fn delete(api: &Api, stored: &Manifest) -> Result<(), InstallError> {
+    let options = json!({"preconditions": {"uid": stored.0["metadata"]["uid"]}, "propagationPolicy": "Background"});
+    match api.send(Call::delete(stored.path(), &options)).await {
+        Err(error) if !error.is_not_found() => Err(cannot(format!("delete {stored}"))(error)),
+        _ => Ok(()),
+    }
+}
+
+async fn installed_namespace(api: &Api) -> Result<Option<String>, InstallError> {
+    let path = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/nodegate-controller";
+    let binding = find::<Value>(api, path).await.map_err(cannot("look for an installation"))?;
+    Ok(binding.and_then(|binding| binding["subjects"][0]["namespace"].as_str().map(String::from)))
+}
+
+/// The controllers' Lease, in each namespace that has one.
+async fn leases(api: &Api) -> Result<Vec<Lease>, InstallError> {
+    Ok(list(api, paths::collection(Kind::Leases, ""), drop).await.map_err(cannot("look for a running controller"))?.0)
 }
 
 /// Who manages an object, unless it is nodegate. What `install --print` wrote is ours when a person applied it, and

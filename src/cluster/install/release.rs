@@ -1,0 +1,84 @@
+//! Deletes rules and does a controller's cleanup for them, whether or not one is running.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
+
+use super::{InstallError, cannot, find};
+use crate::{
+    cluster::{Api, ApiError, Call, list, paths},
+    model::{FINALIZER, Node, Rule, Str, Taint},
+};
+
+const WRITES_IN_FLIGHT: usize = 8;
+/// How often to start again from fresh state when others keep writing.
+const ROUNDS: usize = 20;
+
+/// None, where there is no CRD.
+pub(super) async fn rules(api: &Api) -> Result<Vec<Rule>, InstallError> {
+    match list(api, paths::RULES.into(), drop).await {
+        Err(error) if error.is_not_found() => Ok(vec![]),
+        listed => Ok(listed.map_err(cannot("list the rules"))?.0),
+    }
+}
+
+pub(super) async fn nodes(api: &Api) -> Result<Vec<Node>, InstallError> {
+    Ok(list(api, paths::NODES.into(), drop).await.map_err(cannot("list the nodes"))?.0)
+}
+
+pub(super) fn belongs_to_any(taint: &Taint, rules: &[Rule]) -> bool {
+    rules.iter().any(|rule| rule.spec.taint.same_as(taint))
+}
+
+/// Makes every controller stop holding for the rule. The finalizer keeps it on record until its taints are gone, so
+/// that a run which is cut short can be repeated.
+pub(super) async fn begin_deletion(api: &Api, rule: &Rule) -> Result<(), InstallError> {
+    set_finalizer(api, rule, true).await?;
+    let deletion = Call::delete(paths::rule(&rule.name), &json!({"preconditions": {"uid": rule.uid}}));
+    settled(api.send(deletion).await).map(drop).map_err(cannot(format!("delete the rule {}", rule.name)))
+}
+
+pub(super) async fn set_finalizer(api: &Api, rule: &Rule, wanted: bool) -> Result<(), InstallError> {
+    let path = paths::rule(&rule.name);
+    let action = format!("{} the finalizer of the rule {}", if wanted { "add" } else { "remove" }, rule.name);
+    for _ in 0..ROUNDS {
+        let Some(current) = find::<Rule>(api, &path).await.map_err(cannot(&action))? else { return Ok(()) };
+        if current.uid != rule.uid || current.has_finalizer() == wanted || wanted && current.deleting {
+            return Ok(());
+        }
+        let others = current.finalizers.iter().filter(|name| *name != FINALIZER).cloned();
+        let finalizers: Vec<Str> = others.chain(wanted.then(|| FINALIZER.into())).collect();
+        let patch = json!({"metadata": {"resourceVersion": current.version, "finalizers": finalizers}});
+        if settled(api.send(Call::merge_patch(&path, &patch)).await).map_err(cannot(&action))? {
+            return Ok(());
+        }
+    }
+    Err(InstallError::Blocked(format!("cannot {action}: others keep writing to it")))
+}
+
+/// Returns once a fresh list shows no node with a taint of these rules.
+pub(super) async fn lift_taints(api: &Api, rules: &[Rule]) -> Result<(), InstallError> {
+    for _ in 0..ROUNDS {
+        let mut held = nodes(api).await?;
+        held.retain(|node| node.taints.iter().any(|taint| belongs_to_any(taint, rules)));
+        if held.is_empty() {
+            return Ok(());
+        }
+        let writes = stream::iter(held).map(|mut node| async move {
+            node.taints.retain(|taint| !belongs_to_any(taint, rules));
+            let patch = json!({"metadata": {"resourceVersion": node.version}, "spec": {"taints": node.taints}});
+            let outcome = api.send(Call::merge_patch(paths::node(&node.name), &patch).metadata_only()).await;
+            settled(outcome).map(drop).map_err(cannot(format!("release the node {}", node.name)))
+        });
+        writes.buffer_unordered(WRITES_IN_FLIGHT).try_collect::<()>().await?;
+    }
+    Err(InstallError::Blocked("something keeps putting the rules' taints back; stop it and uninstall again".into()))
+}
+
+/// False when the object has changed since it was read. One that is gone needs no write.
+fn settled<T>(outcome: Result<T, ApiError>) -> Result<bool, ApiError> {
+    match outcome {
+        Err(error) if error.is_conflict() => Ok(false),
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(true),
+    }
+}

@@ -1,0 +1,139 @@
+//! Taking nodegate out of a cluster: first a survey to show, then the writes.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use chrono::Utc;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    DEFAULT_NAMESPACE, InstallError, Manifest, Setup, cannot, delete, find, installed_namespace, leases, other_manager,
+    release,
+};
+use crate::{
+    cluster::Api,
+    model::{Lease, Rule, Str, some_of},
+};
+
+/// A little longer than the pods' grace period.
+const STOPPING: Duration = Duration::from_secs(20);
+
+/// What an uninstall would do. Nothing that appears after the survey is deleted.
+#[derive(Debug, Default)]
+pub struct Removal {
+    namespace: String,
+    keep_rules: bool,
+    /// The rules to delete.
+    pub rules: Vec<Rule>,
+    /// By rule, the nodes that carry its taint. Selected or not: nothing else would ever lift it.
+    pub released: BTreeMap<Str, Vec<Str>>,
+    /// Readiness taints that belong to no rule, as `key:Effect`, and their nodes. They stay.
+    pub orphans: BTreeMap<String, Vec<Str>>,
+    /// The objects to delete, in order.
+    pub objects: Vec<Manifest>,
+    /// Objects that stay, and why.
+    pub kept: Vec<(Manifest, String)>,
+}
+
+impl Removal {
+    /// Only reads. With `keep_rules` the CRD, the rules and their taints stay, for another controller to take over.
+    pub async fn survey(api: &Api, keep_rules: bool) -> Result<Self, InstallError> {
+        let namespace = installed_namespace(api).await?.unwrap_or_else(|| DEFAULT_NAMESPACE.into());
+        let mut removal = Self { namespace, keep_rules, ..Self::default() };
+        for manifest in Setup::everything(&removal.namespace).into_iter().rev() {
+            let found = find(api, &manifest.path()).await.map_err(cannot(format!("read {manifest}")))?;
+            let Some(object) = found.map(Manifest) else { continue };
+            match other_manager(&object.0) {
+                Some(manager) => removal.kept.push((object, format!("{manager} manages it"))),
+                None if object.kind() == "Namespace" => removal.kept.push((object, "it may hold other things".into())),
+                None if object.is_crd() && keep_rules => removal.kept.push((object, "the rules need it".into())),
+                None => removal.objects.push(object),
+            }
+        }
+        if !keep_rules {
+            removal.rules = release::rules(api).await?;
+            removal.survey_taints(api).await?;
+        }
+        Ok(removal)
+    }
+
+    async fn survey_taints(&mut self, api: &Api) -> Result<(), InstallError> {
+        for node in release::nodes(api).await? {
+            for rule in self.rules.iter().filter(|rule| node.taint(&rule.spec.taint).is_some()) {
+                self.released.entry(rule.name.clone()).or_default().push(node.name.clone());
+            }
+            for taint in &node.taints {
+                if taint.is_readiness() && !release::belongs_to_any(taint, &self.rules) {
+                    self.orphans.entry(format!("{}:{}", taint.key, taint.effect)).or_default().push(node.name.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_empty() && self.objects.is_empty()
+    }
+
+    /// Tells `report` of each step. Cut short at any point, it leaves what another run can finish.
+    pub async fn carry_out(&self, api: &Api, mut report: impl FnMut(String)) -> Result<(), InstallError> {
+        // A webhook could taint a joining node, or refuse the writes to the rules.
+        self.delete_objects(api, Manifest::is_webhook, &mut report).await?;
+        for rule in &self.rules {
+            release::begin_deletion(api, rule).await?;
+        }
+        if self.delete_objects(api, Manifest::is_deployment, &mut report).await? {
+            self.await_handover(api).await?;
+        }
+        if !self.rules.is_empty() {
+            release::lift_taints(api, &self.rules).await?;
+            report("lifted the rules' taints".into());
+        }
+        for rule in &self.rules {
+            release::set_finalizer(api, rule, false).await?;
+        }
+        if !self.keep_rules {
+            self.confirm_rules_gone(api).await?;
+            self.rules.iter().for_each(|rule| report(format!("deleted rule {}", rule.name)));
+        }
+        self.delete_objects(api, |object| !object.is_webhook() && !object.is_deployment(), &mut report).await?;
+        Ok(())
+    }
+
+    /// Whether there were any.
+    async fn delete_objects(
+        &self,
+        api: &Api,
+        chosen: fn(&Manifest) -> bool,
+        report: &mut impl FnMut(String),
+    ) -> Result<bool, InstallError> {
+        for object in self.objects.iter().filter(|object| chosen(object)) {
+            delete(api, object).await?;
+            report(format!("deleted {object}"));
+        }
+        Ok(self.objects.iter().any(chosen))
+    }
+
+    /// The leader needs its role to give up the Lease.
+    async fn await_handover(&self, api: &Api) -> Result<(), InstallError> {
+        let deadline = Instant::now() + STOPPING;
+        let ours =
+            |lease: &Lease| lease.namespace == *self.namespace && lease.held_by_nodegate() && !lease.held_by_console();
+        while Instant::now() < deadline && leases(api).await?.iter().any(|l| ours(l) && l.is_live(Utc::now())) {
+            sleep(Duration::from_millis(250)).await;
+        }
+        Ok(())
+    }
+
+    /// Deleting the CRD would take a new rule with it unasked, and would hang on another's finalizer.
+    async fn confirm_rules_gone(&self, api: &Api) -> Result<(), InstallError> {
+        let left = release::rules(api).await?;
+        let explained = left.iter().map(|rule| match rule.deleting {
+            true => format!("{} waits for the finalizer {}", rule.name, some_of(&rule.finalizers, 3)),
+            false => format!("{} was created meanwhile", rule.name),
+        });
+        match left.is_empty() {
+            true => Ok(()),
+            false => Err(InstallError::Blocked(format!("some rules are still there: {}", some_of(explained, 10)))),
+        }
+    }
+}
