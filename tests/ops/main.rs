@@ -9,3 +9,4 @@ mod harness;
 mod install;
 mod reporter;
 mod uninstall;
+mod webhook;

@@ -1,6 +1,6 @@
 //! `nodegate uninstall`, with and without a controller at work.
 
-use nodegate::model::{CRD_NAME, FINALIZER};
+use nodegate::model::{CRD_NAME, FINALIZER, HELD_BY};
 use serde_json::{Value, json};
 
 use crate::{
@@ -76,5 +76,6 @@ async fn a_controller_that_runs_on_puts_no_taint_back() {
     assert!(controller.terminate().await.success());
     for name in &names {
         assert_eq!(api.readiness_taints(name).await, [""; 0]);
+        assert_eq!(api.node(name).await["metadata"]["annotations"][HELD_BY], Value::Null);
     }
 }

@@ -1,11 +1,15 @@
 //! Deletes rules and does a controller's cleanup for them, whether or not one is running.
 
+use std::sync::Arc;
+
+use chrono::Utc;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::{InstallError, cannot, find};
 use crate::{
     cluster::{Api, ApiError, Call, list, paths},
+    gate::Plan,
     model::{FINALIZER, Node, Rule, Str, Taint},
 };
 
@@ -14,7 +18,7 @@ const WRITES_IN_FLIGHT: usize = 8;
 const ROUNDS: usize = 20;
 
 /// None, where there is no CRD.
-pub(super) async fn rules(api: &Api) -> Result<Vec<Rule>, InstallError> {
+pub(super) async fn rules(api: &Api) -> Result<Vec<Arc<Rule>>, InstallError> {
     match list(api, paths::RULES.into(), drop).await {
         Err(error) if error.is_not_found() => Ok(vec![]),
         listed => Ok(listed.map_err(cannot("list the rules"))?.0),
@@ -25,7 +29,7 @@ pub(super) async fn nodes(api: &Api) -> Result<Vec<Node>, InstallError> {
     Ok(list(api, paths::NODES.into(), drop).await.map_err(cannot("list the nodes"))?.0)
 }
 
-pub(super) fn belongs_to_any(taint: &Taint, rules: &[Rule]) -> bool {
+pub(super) fn belongs_to_any(taint: &Taint, rules: &[Arc<Rule>]) -> bool {
     rules.iter().any(|rule| rule.spec.taint.same_as(taint))
 }
 
@@ -56,16 +60,16 @@ pub(super) async fn set_finalizer(api: &Api, rule: &Rule, wanted: bool) -> Resul
 }
 
 /// Returns once a fresh list shows no node with a taint of these rules.
-pub(super) async fn lift_taints(api: &Api, rules: &[Rule]) -> Result<(), InstallError> {
+pub(super) async fn lift_taints(api: &Api, rules: &[Arc<Rule>]) -> Result<(), InstallError> {
+    let plan = &Plan { release: rules.into(), ..Plan::default() };
     for _ in 0..ROUNDS {
         let mut held = nodes(api).await?;
         held.retain(|node| node.taints.iter().any(|taint| belongs_to_any(taint, rules)));
         if held.is_empty() {
             return Ok(());
         }
-        let writes = stream::iter(held).map(|mut node| async move {
-            node.taints.retain(|taint| !belongs_to_any(taint, rules));
-            let patch = json!({"metadata": {"resourceVersion": node.version}, "spec": {"taints": node.taints}});
+        let writes = stream::iter(held).map(|node| async move {
+            let patch = plan.patch(&node, Utc::now());
             let outcome = api.send(Call::merge_patch(paths::node(&node.name), &patch).metadata_only()).await;
             settled(outcome).map(drop).map_err(cannot(format!("release the node {}", node.name)))
         });

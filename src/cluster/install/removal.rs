@@ -1,6 +1,6 @@
 //! Taking nodegate out of a cluster: first a survey to show, then the writes.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chrono::Utc;
 use tokio::time::{Instant, sleep};
@@ -23,7 +23,7 @@ pub struct Removal {
     namespace: String,
     keep_rules: bool,
     /// The rules to delete.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<Arc<Rule>>,
     /// By rule, the nodes that carry its taint. Selected or not: nothing else would ever lift it.
     pub released: BTreeMap<Str, Vec<Str>>,
     /// Readiness taints that belong to no rule, as `key:Effect`, and their nodes. They stay.

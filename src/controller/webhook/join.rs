@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::Value;
 
 use super::{Answer, Question};
 use crate::{
@@ -35,8 +35,9 @@ impl Joins {
             tracing::warn!("a node joins unchecked, because the rules are not known");
             return Answer::default();
         }
-        let mut node: Node = match serde_json::from_str(object.get()) {
-            Ok(node) => node,
+        let read = serde_json::from_str(object.get()).and_then(|node| Ok((node, serde_json::from_str(object.get())?)));
+        let (mut node, sent): (Node, Value) = match read {
+            Ok(read) => read,
             Err(error) => {
                 tracing::warn!(%error, "a node joins unchecked, because it cannot be read");
                 return Answer::default();
@@ -53,9 +54,8 @@ impl Joins {
         if holds.is_empty() {
             return Answer::default();
         }
+        let patch = as_json_patch(&sent, holds.patch(&node, now));
         node.taints = holds.taints(&node, now);
-        // `add` replaces a member that is there already.
-        let patch = vec![json!({"op": "add", "path": "/spec/taints", "value": node.taints})];
         if !question.dry_run {
             for rule in &holds.hold {
                 tracing::info!(node = %node.name, rule = %rule.name, "holding a node as it joins");
@@ -66,9 +66,18 @@ impl Joins {
     }
 }
 
+/// A webhook may answer only with a JSON Patch.
+fn as_json_patch(node: &Value, mut merge_patch: Value) -> json_patch::Patch {
+    // A node that does not exist yet has no version to insist on.
+    merge_patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"].clone();
+    let mut patched = node.clone();
+    json_patch::merge(&mut patched, &merge_patch);
+    json_patch::diff(node, &patched)
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, value::to_raw_value};
+    use serde_json::{json, value::to_raw_value};
 
     use super::*;
     use crate::model::{Cluster, Rule};

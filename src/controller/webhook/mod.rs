@@ -51,8 +51,7 @@ struct Question<'a> {
 struct Answer {
     refusal: Option<String>,
     warnings: Vec<String>,
-    /// JSON Patch operations.
-    patch: Vec<Value>,
+    patch: json_patch::Patch,
 }
 
 impl Webhooks {
@@ -91,7 +90,7 @@ impl Answer {
         }
         if !self.patch.is_empty() {
             response["patchType"] = "JSONPatch".into();
-            response["patch"] = BASE64_STANDARD.encode(Value::from(self.patch).to_string()).into();
+            response["patch"] = BASE64_STANDARD.encode(self.patch.to_string()).into();
         }
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
     }
