@@ -1,6 +1,18 @@
 //! Answers drawn from a snapshot: findings, why a pod waits, blast radius, protected labels. No I/O.
 
+mod blast;
+mod conditions;
+mod eviction;
 mod finding;
+mod findings;
+pub mod kubectl;
+mod likeness;
+mod placement;
+mod reporters;
 pub mod trust;
+mod why;
 
+pub use blast::*;
 pub use finding::*;
+pub use findings::{blind_spots, findings, rule_findings, worst_first};
+pub use why::*;

@@ -1,0 +1,175 @@
+//! What enforcing a rule would do to nodes, pods and workloads.
+
+mod fleet;
+mod pods;
+mod remarks;
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use serde::Serialize;
+
+pub use self::{
+    fleet::{Capacity, Part, Steadiness},
+    pods::{Breach, Eviction, PodImpact, Replacement},
+};
+use super::{Finding, findings::deadlocks, placement::Slot};
+use crate::{
+    gate::{Outcome, Standing, evaluate, outcome, selected_and_held},
+    model::{Cluster, Effect, Kind, Need, Node, Rule, Status, Str, Taint, Time, count},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scenario {
+    /// With the conditions as they are.
+    #[default]
+    Now,
+    /// If every selected node fails.
+    AllFail,
+}
+
+#[derive(Clone, Debug)]
+pub struct BlastRadius {
+    pub rule: Str,
+    pub taint: Taint,
+    pub scenario: Scenario,
+    pub selected: usize,
+    /// How many selected nodes would then be held, with those that already are.
+    pub held: usize,
+    pub to_add: Vec<Str>,
+    pub to_remove: Vec<Str>,
+    /// Failing, but beyond `nodegate/max-held`.
+    pub spared: Vec<Str>,
+    /// Failing, and to be held once `nodegate/hold-after` has passed.
+    pub due: usize,
+    /// Failing, but exempt or done with their bootstrap.
+    pub immune: usize,
+    pub by_pool: Vec<Part>,
+    pub by_zone: Vec<Part>,
+    pub capacity: Vec<Capacity>,
+    pub steadiness: Steadiness,
+    /// `None` when the taint evicts and pods could not be read.
+    pub pods: Option<PodImpact>,
+    pub deadlocks: Vec<Finding>,
+    /// Whether DaemonSets were read, without which no deadlock shows.
+    pub reporters_read: bool,
+    pub now: Time,
+}
+
+/// What `rule` would do if it were enforcing, in place of any rule of the same name.
+pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Time) -> BlastRadius {
+    let rule = &rule.enforced();
+    let acting = match scenario {
+        Scenario::Now => rule.clone(),
+        Scenario::AllFail => unsatisfiable(rule),
+    };
+    let Outcome { to_add, to_remove, spared } = outcome(cluster, &acting, now);
+    let selected: Vec<&Node> = cluster.nodes.values().map(Arc::as_ref).filter(|node| rule.selects(node)).collect();
+    let (mut due, mut immune) = (0, 0);
+    for verdict in selected.iter().filter_map(|node| evaluate(&acting, node, now)).filter(|verdict| !verdict.held) {
+        due += usize::from(matches!(verdict.standing, Standing::HoldDue(_)));
+        immune += usize::from(matches!(verdict.standing, Standing::Exempt(_) | Standing::Bootstrapped));
+    }
+
+    let taint = &rule.spec.taint;
+    let mut slots = Slot::all(cluster);
+    let [adding, removing] = [&to_add, &to_remove].map(|names| names.iter().collect::<HashSet<_>>());
+    for slot in &mut slots {
+        if adding.contains(&slot.node.name) {
+            slot.taints.to_mut().push(taint.clone());
+        } else if removing.contains(&slot.node.name) {
+            slot.taints.to_mut().retain(|other| !other.same_as(taint));
+        }
+    }
+    let pods_read = cluster.feed(Kind::Pods).listed;
+    let capacity = fleet::capacity(&slots, pods_read);
+    let lifted = selected.iter().filter(|node| removing.contains(&node.name)).count();
+    let pods = match taint.effect {
+        Effect::NoExecute if !pods_read => None,
+        Effect::NoExecute if !to_add.is_empty() => Some(pods::impact(cluster, rule, slots, &adding)),
+        _ => Some(PodImpact::none()),
+    };
+    BlastRadius {
+        rule: rule.name.clone(),
+        taint: taint.clone(),
+        scenario,
+        selected: selected.len(),
+        held: selected_and_held(cluster, rule).1 + to_add.len() - lifted,
+        by_pool: fleet::parts(&selected, Node::pool, &adding, &removing),
+        by_zone: fleet::parts(&selected, Node::zone, &adding, &removing),
+        to_add,
+        to_remove,
+        spared,
+        due,
+        immune,
+        capacity,
+        steadiness: fleet::steadiness(rule, &selected, now),
+        pods,
+        deadlocks: if rule.deleting { vec![] } else { deadlocks(cluster, Some(rule), now) },
+        reporters_read: cluster.feed(Kind::DaemonSets).listed,
+        now,
+    }
+}
+
+/// The rule as if every node had long been failing it, so that the planner itself says what the brakes allow.
+fn unsatisfiable(rule: &Rule) -> Rule {
+    let mut rule = rule.clone();
+    let never = Status::Other("never".into());
+    rule.spec.conditions = vec![Need { kind: Str::default(), required_status: never, default_status: None }];
+    rule.brakes.hold_after = None;
+    rule
+}
+
+impl BlastRadius {
+    /// How many running pods go. `None` when that could not be read.
+    pub fn evictions(&self) -> Option<usize> {
+        self.pods.as_ref().map(|pods| pods.live().count())
+    }
+
+    /// "would hold 4, evict 12 pods".
+    pub fn summary(&self) -> String {
+        let mut effects = Vec::new();
+        for (verb, nodes) in [("hold", &self.to_add), ("release", &self.to_remove)] {
+            effects.extend((!nodes.is_empty()).then(|| format!("{verb} {}", nodes.len())));
+        }
+        match self.evictions() {
+            None if !self.to_add.is_empty() => effects.push("evict an unknown number of pods".into()),
+            Some(pods @ 1..) => effects.push(format!("evict {}", count(pods, "pod"))),
+            _ => {}
+        }
+        if effects.is_empty() { "would change nothing".into() } else { format!("would {}", effects.join(", ")) }
+    }
+
+    /// Why enforcing should take more than a key press.
+    pub fn dangers(&self) -> Vec<String> {
+        let eviction = match &self.pods {
+            None => Some("its taint evicts, and pods could not be read".to_owned()),
+            Some(pods) => match (pods.live().count(), pods.uncertain.len()) {
+                (0, 0) => None,
+                (0, maybe) => Some(format!("it may evict {}", count(maybe, "pod"))),
+                (sure, _) => Some(format!("it evicts {}", count(sure, "pod"))),
+            },
+        };
+        let deadlocks = self.deadlocks.iter().map(|finding| format!("it deadlocks: {}", finding.message));
+        let holds = self.held + self.due;
+        let most = (holds * 2 > self.selected)
+            .then(|| format!("it holds {holds} of {}", count(self.selected, "selected node")));
+        eviction.into_iter().chain(deadlocks).chain(most).collect()
+    }
+
+    /// Whether it does harm that somebody who agreed to `before` has not seen.
+    pub fn grew_since(&self, before: &BlastRadius) -> bool {
+        let agreed: HashSet<_> = before.to_add.iter().collect();
+        let worse_for_pods = match (&self.pods, &before.pods) {
+            (Some(now), Some(before)) => now.harms().into_iter().zip(before.harms()).any(|(now, before)| now > before),
+            (Some(now), None) => now.harms().iter().any(|harm| *harm > 0),
+            (None, before) => before.is_some(),
+        };
+        self.to_add.iter().any(|node| !agreed.contains(node))
+            || worse_for_pods
+            || self.due > before.due
+            || self.deadlocks.len() > before.deadlocks.len()
+            || self.dangers().len() > before.dangers().len()
+    }
+}

@@ -1,0 +1,260 @@
+//! The blast radius in pods: who is evicted, what that breaks, and where the replacements go.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use serde::Serialize;
+
+use crate::{
+    analysis::{
+        eviction::{Fate, fate},
+        placement::{Batch, Fleet, SelectorIndex, Slot},
+        reporters::Reporters,
+    },
+    model::{Cluster, Key, Kind, Pod, Rule, Str, Tenants, Unmodelled, Workload},
+};
+
+#[derive(Clone, Debug)]
+pub struct PodImpact {
+    /// By node, then by name. Finished and mirror pods are here too.
+    pub evicted: Vec<Eviction>,
+    /// Pods with a toleration whose operator we do not know.
+    pub uncertain: Vec<Key>,
+    /// `None` when budgets could not be read.
+    pub breached_budgets: Option<Vec<Breach>>,
+    /// Workloads that lose every pod that they have running.
+    pub at_zero: Vec<Workload>,
+    /// The rule's own reporters, where they lose a pod.
+    pub reporters: Vec<Key>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Eviction {
+    pub pod: Arc<Pod>,
+    /// 0 is at once.
+    pub after_seconds: u64,
+    pub replacement: Replacement,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replacement {
+    Fits,
+    /// It fits on no node. Among replicas, which ones are left over is chance.
+    Stranded,
+    Unknown(Unmodelled),
+    /// A bare pod: nothing makes another.
+    Bare,
+    /// A DaemonSet's pod belongs to its node.
+    NodeBound,
+    /// Only the object goes, as the pod had finished.
+    Finished,
+    /// Only the object goes, as the static pod runs on.
+    Mirror,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Breach {
+    pub budget: Key,
+    /// The healthy pods that it asks for, and that would be left.
+    pub needs: usize,
+    pub left: usize,
+}
+
+impl PodImpact {
+    pub(super) fn none() -> Self {
+        Self { evicted: vec![], uncertain: vec![], breached_budgets: Some(vec![]), at_zero: vec![], reporters: vec![] }
+    }
+
+    /// The evictions that stop something running.
+    pub fn live(&self) -> impl Iterator<Item = &Eviction> + Clone {
+        self.evicted.iter().filter(|it| !matches!(it.replacement, Replacement::Finished | Replacement::Mirror))
+    }
+
+    pub fn with(&self, replacement: Replacement) -> impl Iterator<Item = &Arc<Pod>> + Clone {
+        self.evicted.iter().filter(move |eviction| eviction.replacement == replacement).map(|eviction| &eviction.pod)
+    }
+
+    pub(super) fn harms(&self) -> [usize; 7] {
+        [
+            self.live().count(),
+            self.with(Replacement::Bare).count(),
+            self.with(Replacement::Stranded).count(),
+            self.uncertain.len(),
+            self.breached_budgets.as_ref().map_or(0, Vec::len),
+            self.at_zero.len(),
+            self.reporters.len(),
+        ]
+    }
+}
+
+/// Live pods with one owner, shape and set of labels. There are far fewer cohorts than pods.
+struct Cohort<'a> {
+    pod: &'a Pod,
+    fate: Fate,
+    pods: usize,
+    scheduled: usize,
+    ready: usize,
+    evicted: usize,
+    evicted_ready: usize,
+}
+
+#[derive(Default)]
+struct Cohorts<'a> {
+    all: Vec<Cohort<'a>>,
+    ids: HashMap<CohortKey<'a>, usize>,
+}
+
+/// The addresses of the owner, shape and labels, which are pooled; a bare pod's namespace; the node it is pinned to.
+type CohortKey<'a> = ([usize; 3], Option<&'a Str>, Option<&'a Str>);
+
+impl<'a> Cohorts<'a> {
+    fn enrol(&mut self, pod: &'a Pod, rule: &Rule) -> usize {
+        let owner = pod.owner.as_ref().map_or(0, |owner| Arc::as_ptr(owner).addr());
+        let addresses = [owner, Arc::as_ptr(&pod.shape).addr(), Arc::as_ptr(&pod.labels).addr()];
+        let namespace = pod.owner.is_none().then_some(&pod.key.namespace);
+        let pinned_to = pod.pinned_to.as_ref().filter(|_| is_replaced(pod));
+        let id = *self.ids.entry((addresses, namespace, pinned_to)).or_insert_with(|| {
+            let fate = fate(&pod.shape, &rule.spec.taint);
+            self.all.push(Cohort { pod, fate, pods: 0, scheduled: 0, ready: 0, evicted: 0, evicted_ready: 0 });
+            self.all.len() - 1
+        });
+        let cohort = &mut self.all[id];
+        cohort.pods += 1;
+        cohort.scheduled += usize::from(pod.node.is_some());
+        cohort.ready += usize::from(pod.ready);
+        id
+    }
+}
+
+fn is_replaced(pod: &Pod) -> bool {
+    pod.owner.as_ref().is_some_and(|owner| !owner.is_daemon_set())
+}
+
+/// `slots` already carry the taint on the nodes in `adding`.
+pub fn impact<'a>(cluster: &'a Cluster, rule: &Rule, mut slots: Vec<Slot<'a>>, adding: &HashSet<&Str>) -> PodImpact {
+    let mut impact = PodImpact::none();
+    let mut cohorts = Cohorts::default();
+    // For each eviction, its cohort.
+    let mut members = Vec::new();
+    cluster.pods.unscheduled().for_each(|pod| _ = cohorts.enrol(pod, rule));
+    for slot in &mut slots {
+        let tainted = adding.contains(&slot.node.name);
+        let mut staying = Vec::new();
+        for pod in slot.tenants.into_iter().flat_map(Tenants::pods) {
+            let id = (pod.is_live() && !pod.mirror).then(|| cohorts.enrol(pod, rule));
+            if !tainted || pod.terminating {
+                continue;
+            }
+            let own = id.map_or_else(|| fate(&pod.shape, &rule.spec.taint), |id| cohorts.all[id].fate);
+            let Fate::Evicted(mut after_seconds) = own else {
+                impact.uncertain.extend((own == Fate::Unknown).then(|| pod.key.clone()));
+                staying.push(pod);
+                continue;
+            };
+            for taint in &slot.node.taints {
+                if let Fate::Evicted(sooner) = fate(&pod.shape, taint) {
+                    after_seconds = after_seconds.min(sooner);
+                }
+            }
+            let replacement = match id {
+                None if pod.mirror => Replacement::Mirror,
+                None => Replacement::Finished,
+                Some(_) if pod.owner.is_none() => Replacement::Bare,
+                Some(_) => Replacement::NodeBound,
+            };
+            if let Some(cohort) = id.map(|id| &mut cohorts.all[id]) {
+                cohort.evicted += 1;
+                cohort.evicted_ready += usize::from(pod.ready);
+            }
+            staying.extend(pod.mirror.then_some(pod));
+            members.push(id);
+            impact.evicted.push(Eviction { pod: pod.clone(), after_seconds, replacement });
+        }
+        slot.staying = tainted.then_some(staying);
+    }
+    let cohorts = cohorts.all;
+    replace(&mut impact.evicted, &members, &cohorts, slots);
+    impact.at_zero = at_zero(&cohorts);
+    // Files that hold no budgets are taken at their word: a saved list of them that was empty looks the same.
+    let budgets_known = cluster.feed(Kind::Budgets).listed || cluster.saved_at.is_some() || impact.evicted.is_empty();
+    impact.breached_budgets = budgets_known.then(|| breaches(cluster, &cohorts));
+    for need in &rule.spec.conditions {
+        for reporter in Reporters::of(cluster, rule, need).all() {
+            let loses_a_pod = cohorts.iter().any(|cohort| cohort.evicted > 0 && reporter.set.owns(cohort.pod));
+            if loses_a_pod && !impact.reporters.contains(&reporter.set.key) {
+                impact.reporters.push(reporter.set.key.clone());
+            }
+        }
+    }
+    impact
+}
+
+fn replace<'a>(evicted: &mut [Eviction], members: &[Option<usize>], cohorts: &[Cohort<'a>], slots: Vec<Slot<'a>>) {
+    let moving = cohorts.iter().enumerate().filter(|(_, cohort)| cohort.evicted > 0 && is_replaced(cohort.pod));
+    let (ids, batches): (Vec<_>, Vec<_>) = moving.map(|(id, it)| (id, Batch { pod: it.pod, size: it.evicted })).unzip();
+    let mut fleet = Fleet::new(slots, batches.iter().map(|batch| batch.pod));
+    let mut landings = vec![None; cohorts.len()];
+    for (id, landing) in ids.into_iter().zip(fleet.place_all(&batches)) {
+        landings[id] = Some(landing);
+    }
+    for (eviction, id) in evicted.iter_mut().zip(members) {
+        let Some(landing) = id.and_then(|id| landings[id].as_mut()) else { continue };
+        eviction.replacement = match landing.placed.checked_sub(1) {
+            Some(left) => {
+                landing.placed = left;
+                landing.doubts.first().copied().map_or(Replacement::Fits, Replacement::Unknown)
+            }
+            None => landing.hope.map_or(Replacement::Stranded, Replacement::Unknown),
+        };
+    }
+}
+
+fn at_zero(cohorts: &[Cohort]) -> Vec<Workload> {
+    let mut tallies = HashMap::<&Workload, (usize, usize, usize)>::default();
+    for cohort in cohorts {
+        if let Some(owner) = &cohort.pod.owner {
+            let (evicted, left, ready_left) = tallies.entry(owner).or_default();
+            *evicted += cohort.evicted;
+            *left += cohort.scheduled - cohort.evicted;
+            *ready_left += cohort.ready - cohort.evicted_ready;
+        }
+    }
+    let losing_ready = cohorts.iter().filter(|cohort| cohort.evicted_ready > 0);
+    let losing_ready: HashSet<_> = losing_ready.filter_map(|cohort| cohort.pod.owner.as_deref()).collect();
+    let emptied = tallies.into_iter().filter(|&(workload, (evicted, left, ready_left))| {
+        evicted > 0 && (left == 0 || ready_left == 0 && losing_ready.contains(workload))
+    });
+    let mut emptied: Vec<_> = emptied.map(|(workload, _)| workload.clone()).collect();
+    emptied.sort();
+    emptied
+}
+
+/// A NoExecute taint does not ask budgets, so they are breached rather than obeyed.
+fn breaches(cluster: &Cluster, cohorts: &[Cohort]) -> Vec<Breach> {
+    #[derive(Clone, Default)]
+    struct Tally {
+        pods: usize,
+        evicted: usize,
+        ready_left: usize,
+    }
+    let budgets: Vec<_> = cluster.budgets.values().filter_map(|it| Some((it, it.spec.selector.as_ref()?))).collect();
+    let mut index = SelectorIndex::default();
+    for (id, (budget, selector)) in budgets.iter().enumerate() {
+        index.insert(Some(&budget.key.namespace), selector, id);
+    }
+    let mut tallies = vec![Tally::default(); budgets.len()];
+    for cohort in cohorts.iter().filter(|_| !budgets.is_empty()) {
+        let Pod { key, labels, .. } = cohort.pod;
+        for id in index.candidates(&key.namespace, labels).filter(|id| budgets[*id].1.matches(labels)) {
+            tallies[id].pods += cohort.pods;
+            tallies[id].evicted += cohort.evicted;
+            tallies[id].ready_left += cohort.ready - cohort.evicted_ready;
+        }
+    }
+    let breaches =
+        budgets.iter().zip(tallies).filter_map(|((budget, _), Tally { pods, evicted, ready_left: left })| {
+            let needs = budget.needs(pods);
+            (evicted > 0 && left < needs).then(|| Breach { budget: budget.key.clone(), needs, left })
+        });
+    breaches.collect()
+}

@@ -1,0 +1,90 @@
+//! Rules that nobody enforces. Some controllers hold no Lease that can be seen, so its absence alone proves nothing.
+
+use std::collections::BTreeSet;
+
+use chrono::TimeDelta;
+
+use crate::{
+    analysis::{Finding, conditions::PATIENCE},
+    gate::{Plan, evaluate, plan_fleet, steady_since},
+    model::{Cluster, Kind, Node, Remark, Rule, Severity, Time, Tone, after, age, clip, count, some_of},
+};
+
+/// How long a controller that holds the Lease may take over a change, with a whole fleet to write to.
+const BUSY: TimeDelta = TimeDelta::seconds(60);
+/// How long to wait for a controller of which there is no sign.
+const UNSEEN: TimeDelta = TimeDelta::seconds(5);
+
+pub fn not_enforced(cluster: &Cluster, now: Time) -> Option<Finding> {
+    let rules: Vec<_> = cluster.rules.values().cloned().collect();
+    let saved = cluster.saved_at.is_some();
+    // Files are not all saved at the same moment.
+    let leader = cluster.live_lease(if saved { after(now, -PATIENCE) } else { now });
+    let is_overdue = |rule: &Rule, node: &Node| {
+        let seen = rule.seen_changed.max(node.seen.changed);
+        let claimed = evaluate(rule, node, now).and_then(|verdict| {
+            let wait = if verdict.met { rule.brakes.release_after } else { rule.brakes.hold_after };
+            Some(after(steady_since(rule, node, verdict.met, now)?, wait.unwrap_or_default()))
+        });
+        match leader {
+            Some(_) => seen.max(claimed).max(rule.created).is_none_or(|cause| now - cause >= BUSY),
+            None if saved || !rule.has_finalizer() => seen.is_none_or(|cause| now - cause >= UNSEEN),
+            None => seen.max(claimed).is_none_or(|cause| now - cause >= UNSEEN),
+        }
+    };
+    let (mut idle, mut to_hold, mut to_release) = (BTreeSet::new(), vec![], vec![]);
+    for (node, Plan { hold, release, .. }) in plan_fleet(cluster, &rules, now) {
+        for (rules, nodes) in [(hold, &mut to_hold), (release, &mut to_release)] {
+            let overdue: Vec<_> = rules.into_iter().filter(|rule| is_overdue(rule, &node)).collect();
+            nodes.extend(overdue.first().map(|_| node.name.clone()));
+            idle.extend(overdue.into_iter().map(|rule| rule.name.clone()));
+        }
+    }
+    let leases_read = if saved { !cluster.leases.is_empty() } else { cluster.feed(Kind::Leases).is_live() };
+    if leader.is_none() && leases_read {
+        let settled = |rule: &Rule| rule.seen_changed.is_none_or(|changed| now - changed >= UNSEEN);
+        let untouched = |rule: &Rule| !rule.has_finalizer() && rule.record.observed_generation.is_none();
+        let abandoned = rules.iter().filter(|rule| !rule.spec.dry_run && settled(rule));
+        let abandoned = abandoned.filter(|rule| !cluster.leases.is_empty() || untouched(rule));
+        idle.extend(abandoned.map(|rule| rule.name.clone()));
+    }
+    let first = idle.first()?;
+
+    let lease = match (leader, cluster.leases.values().next()) {
+        (Some(lease), _) => format!("{} holds it in {}, and is not keeping up", lease.holder_name(), lease.namespace),
+        (None, Some(lease)) if lease.holder.is_empty() => format!("it was given up in {}", lease.namespace),
+        (None, Some(lease)) => {
+            let when = lease.renewed.map_or("never".into(), |at| format!("{} ago", age(now - at)));
+            format!("{} last renewed it {when}", lease.holder_name())
+        }
+        (None, None) if leases_read => "there is none in any namespace".into(),
+        (None, None) => "not read".into(),
+    };
+    let mut details = vec![Remark::plain("lease", lease)];
+    for (nodes, state) in [(&to_release, "still held, though they pass"), (&to_hold, "still open, though they fail")] {
+        details.extend(
+            nodes.first().map(|_| Remark::new("overdue", format!("{state}: {}", some_of(nodes, 4)), Tone::Bad)),
+        );
+    }
+    let failures = rules.iter().filter(|rule| idle.contains(&rule.name)).flat_map(|rule| &rule.record.failed);
+    details.extend(failures.take(3).map(|failure| {
+        let cause = failure.message.as_ref().or(failure.reason.as_ref()).map_or("", |text| clip(text, 300));
+        Remark::plain("failed", format!("{}: {cause}", failure.node_name))
+    }));
+    let nodes: Vec<_> = to_hold.into_iter().chain(to_release).collect::<BTreeSet<_>>().into_iter().collect();
+    let (severity, sign) = match nodes.len() {
+        0 => (Severity::Warning, "no controller holds the Lease".to_owned()),
+        overdue => (Severity::Error, format!("the taints of {} are overdue", count(overdue, "node"))),
+    };
+    let fix = match leader {
+        Some(lease) => crate::analysis::kubectl::kubectl(["-n", &lease.namespace, "get", "pods"]),
+        None => "nodegate install".to_owned(),
+    };
+    Some(Finding {
+        rule: (idle.len() == 1).then(|| first.clone()),
+        nodes,
+        details,
+        fix: Some(fix),
+        ..Finding::new("not-enforced", severity, format!("nobody is enforcing {}: {sign}", some_of(&idle, 4)))
+    })
+}

@@ -1,0 +1,171 @@
+//! On one node: which rules can never let go, because a taint keeps their reporter out.
+
+use super::startup_taint_owner;
+use crate::{
+    analysis::{
+        conditions::is_new,
+        reporters::{Reporter, Reporters},
+    },
+    gate::{Standing, Verdict, checks, evaluate},
+    model::{Cluster, Effect, Kind, Need, Node, Policy, Rule, Taint, Time},
+};
+
+/// A rule, with the reporters of each of its conditions.
+pub struct Gate<'a> {
+    pub rule: &'a Rule,
+    pub reporters: Vec<Reporters<'a>>,
+}
+
+/// Ordered from worst to mildest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grip {
+    /// The node is held, or about to be, and will stay so.
+    Shut,
+    /// The reporter will come once another rule lets go.
+    Waiting,
+    /// The node is held, and its reporter runs only because it was there before the taint.
+    Irreplaceable,
+    /// It would shut if the node were held with no reporter on it.
+    Latent,
+}
+
+pub struct Lock<'a> {
+    pub rule: &'a Rule,
+    pub need: &'a Need,
+    pub reporter: Reporter<'a>,
+    /// What keeps the reporter out, each with its rule. Empty when its own nodeSelector or affinity does.
+    pub bars: Vec<Bar<'a>>,
+    pub grip: Grip,
+    /// The rules wait for each other, or the rule for itself.
+    pub circular: bool,
+}
+
+pub type Bar<'a> = (&'a Taint, Option<&'a Rule>);
+
+/// A node as it is or, for `worst`, as it would be with every rule failing and no reporter on it.
+struct Scene<'a, 's> {
+    cluster: &'a Cluster,
+    node: &'a Node,
+    holding: Vec<&'s Gate<'a>>,
+    /// Taints that are no rule's, and that nothing is about to lift.
+    fixtures: Vec<&'a Taint>,
+    worst: bool,
+    now: Time,
+}
+
+pub fn locks<'a>(cluster: &'a Cluster, gates: &[Gate<'a>], node: &'a Node, now: Time) -> Vec<Lock<'a>> {
+    let judged: Vec<_> = gates.iter().filter_map(|gate| Some((gate, evaluate(gate.rule, node, now)?))).collect();
+    let holds = |it: &Verdict| !it.met && (it.held || matches!(it.standing, Standing::Unmet | Standing::HoldDue(_)));
+    let passes = |taint: &Taint| {
+        taint.key.starts_with("node.kubernetes.io/")
+            || startup_taint_owner(taint).is_some()
+            || judged.iter().any(|(gate, _)| gate.rule.spec.taint.same_as(taint))
+    };
+    let present = Scene {
+        cluster,
+        node,
+        holding: judged.iter().filter(|(_, verdict)| holds(verdict)).map(|(gate, _)| *gate).collect(),
+        fixtures: node.taints.iter().filter(|taint| !passes(taint)).collect(),
+        worst: false,
+        now,
+    };
+    let worst =
+        Scene { holding: judged.iter().map(|(gate, _)| *gate).collect(), fixtures: vec![], worst: true, ..present };
+
+    let mut locks = present.shut();
+    let is_news = |locks: &[Lock], lock: &Lock| locks.iter().all(|known| known.rule.name != lock.rule.name);
+    for gate in &present.holding {
+        let waiting = present.lock(gate, &present.holding).filter(|lock| is_news(&locks, lock));
+        let waiting = waiting.filter(|lock| !present.is_starting_in_order(lock));
+        locks.extend(waiting.map(|lock| Lock { grip: Grip::Waiting, ..lock }));
+    }
+    for lock in worst.shut().into_iter().filter(|lock| lock.circular) {
+        if is_news(&locks, &lock) {
+            let held =
+                lock.bars.iter().any(|(taint, _)| present.holding.iter().any(|it| it.rule.spec.taint.same_as(taint)));
+            let running = held && lock.reporter.pod_on(cluster, node).is_some();
+            locks.push(Lock { grip: if running { Grip::Irreplaceable } else { Grip::Latent }, ..lock });
+        }
+    }
+    locks
+}
+
+impl<'a> Scene<'a, '_> {
+    /// Lets go of every rule whose reporters can run, which may let in the reporters of others. The rest are shut.
+    fn shut(&self) -> Vec<Lock<'a>> {
+        let mut left = self.holding.clone();
+        loop {
+            let (gates, mut locks): (Vec<_>, Vec<_>) =
+                left.iter().filter_map(|gate| Some((*gate, self.lock(gate, &left)?))).unzip();
+            if gates.len() == left.len() {
+                for i in 0..locks.len() {
+                    locks[i].circular = waits_for_itself(&locks, locks[i].rule);
+                }
+                return locks;
+            }
+            left = gates;
+        }
+    }
+
+    /// What keeps the gate from passing while the taints of `holding` are on.
+    fn lock(&self, gate: &Gate<'a>, holding: &[&Gate<'a>]) -> Option<Lock<'a>> {
+        let unmet = checks(gate.rule, self.node, self.now).zip(&gate.reporters).filter(|it| self.worst || !it.0.met);
+        let mut locks = unmet.map(|(check, reporters)| {
+            let absent = check.condition.is_none();
+            let mut meant =
+                reporters.for_node(self.node).map(|reporter| (reporter, self.bars(reporter, holding, absent)));
+            let (reporter, bars) = match meant.next() {
+                Some(first) if first.1.is_empty() || meant.any(|(_, bars)| bars.is_empty()) => return None,
+                Some(first) => first,
+                None if absent && !self.worst => (*reporters.all().first()?, vec![]),
+                None => return None,
+            };
+            Some(Lock { rule: gate.rule, need: check.need, reporter, bars, grip: Grip::Shut, circular: false })
+        });
+        match gate.rule.spec.condition_policy.unwrap_or_default() {
+            Policy::AllOf => locks.flatten().next(),
+            Policy::AnyOf => locks.next()?.filter(|_| locks.all(|lock| lock.is_some())),
+        }
+    }
+
+    fn bars(&self, reporter: Reporter, holding: &[&Gate<'a>], never_reported: bool) -> Vec<Bar<'a>> {
+        let of_rules = holding.iter().map(|gate| (&gate.rule.spec.taint, Some(gate.rule))).map(|(taint, rule)| {
+            // The value on the node may differ from the rule's, and tolerations read the one on the node.
+            (self.node.taint(taint).unwrap_or(taint), rule)
+        });
+        let all = of_rules.chain(self.fixtures.iter().map(|taint| (*taint, None)));
+        let bars: Vec<Bar> = all.filter(|(taint, _)| reporter.set.shape.is_barred_by(taint)).collect();
+        if self.worst || bars.is_empty() || bars.iter().any(|(taint, _)| taint.effect == Effect::NoExecute) {
+            return bars;
+        }
+        let pods_read = self.cluster.feed(Kind::Pods).listed;
+        let running = if pods_read { reporter.pod_on(self.cluster, self.node).is_some() } else { !never_reported };
+        if running { vec![] } else { bars }
+    }
+
+    /// On a new node, one reporter often waits for another's rule, as a driver waits for the network.
+    fn is_starting_in_order(&self, lock: &Lock) -> bool {
+        let is_on_its_way = |rule: &Rule| {
+            let gate = self.holding.iter().find(|gate| gate.rule.name == rule.name);
+            gate.is_some_and(|gate| gate.reporters.iter().any(|it| it.for_node(self.node).next().is_some()))
+        };
+        is_new(self.node, self.now) && lock.bars.iter().all(|(_, rule)| rule.is_some_and(is_on_its_way))
+    }
+}
+
+fn waits_for_itself(locks: &[Lock], rule: &Rule) -> bool {
+    let (mut reached, mut next) = (vec![&rule.name], 0);
+    while let Some(&name) = reached.get(next) {
+        let bars = locks.iter().filter(|lock| lock.rule.name == *name).flat_map(|lock| &lock.bars);
+        for awaited in bars.filter_map(|(_, rule)| *rule) {
+            if awaited.name == rule.name {
+                return true;
+            }
+            if !reached.contains(&&awaited.name) {
+                reached.push(&awaited.name);
+            }
+        }
+        next += 1;
+    }
+    false
+}

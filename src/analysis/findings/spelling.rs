@@ -1,0 +1,70 @@
+//! Whether one name is a slip for another.
+
+use crate::analysis::reporters::KUBELET_CONDITIONS;
+
+/// Ordered from nearest to farthest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kinship {
+    /// This many keystrokes apart, leaving case and the domain aside.
+    Slip(usize),
+    /// `XReady` and `XNotReady`: few keystrokes apart, and no slip to correct blindly.
+    Opposite,
+}
+
+/// Longer than any condition type or label that Kubernetes takes.
+const LONGEST: usize = 320;
+
+pub fn kinship(wanted: &str, found: &str) -> Option<Kinship> {
+    if wanted.len().max(found.len()) > LONGEST {
+        return None;
+    }
+    // `example.com/Ready` is not the kubelet's.
+    if wanted.contains('/') && KUBELET_CONDITIONS.contains(&found) {
+        return None;
+    }
+    let [a, b] = [wanted, found].map(|name| name.rsplit('/').next().unwrap_or(name).to_lowercase());
+    if negates(&a, &b) || negates(&b, &a) {
+        return Some(Kinship::Opposite);
+    }
+    // A shared ending says nothing: CNIReady is no slip for CSIReady.
+    let (a, b) = a.strip_suffix("ready").zip(b.strip_suffix("ready")).unwrap_or((&a, &b));
+    let distance = strsim::osa_distance(a, b);
+    let swapped = distance == 1 && sorted(a) == sorted(b);
+    (swapped || distance <= (a.len().max(b.len()) / 4).min(2)).then_some(Kinship::Slip(distance))
+}
+
+fn sorted(text: &str) -> Vec<u8> {
+    let mut bytes = text.as_bytes().to_vec();
+    bytes.sort_unstable();
+    bytes
+}
+
+fn negates(longer: &str, shorter: &str) -> bool {
+    let mut negations = ["not", "non", "no", "un", "dis"].into_iter().flat_map(|word| longer.match_indices(word));
+    negations.any(|(at, word)| [&longer[..at], &longer[at + word.len()..]].concat() == shorter)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Kinship::*, *};
+
+    #[test]
+    fn tells_slips_from_opposites_and_from_strangers() {
+        for (wanted, found, expected) in [
+            ("CsiReady", "CSIReady", Some(Slip(0))),
+            ("CalicoReady", "projectcalico.org/CalicoReady", Some(Slip(0))),
+            ("CalicoRedy", "CalicoReady", Some(Slip(1))),
+            ("CINReady", "CNIReady", Some(Slip(1))),
+            ("a.io/NetwrokReady", "a.io/NetworkReady", Some(Slip(1))),
+            ("GPUReady", "GPUNotReady", Some(Opposite)),
+            ("NetworkAvailable", "NetworkUnavailable", Some(Opposite)),
+            ("a.io/DiskUnhealthy", "a.io/DiskHealthy", Some(Opposite)),
+            ("CNIReady", "CSIReady", None),
+            ("GPUReady", "Ready", None),
+            ("example.com/Ready", "Ready", None),
+            ("example.com/CNIReady", "example.com/DNSReady", None),
+        ] {
+            assert_eq!(kinship(wanted, found), expected, "{wanted} and {found}");
+        }
+    }
+}

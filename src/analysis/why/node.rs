@@ -1,0 +1,168 @@
+//! Each rule's verdict on one node, condition by condition.
+
+use std::slice;
+
+use crate::{
+    analysis::{
+        conditions::{describe, flaps},
+        findings::{knows_the_rules, misspelling, orphan_reason, startup_taint_owner},
+        kubectl::{self, kubectl},
+        placement::is_other_taint,
+        reporters::report_on,
+    },
+    gate::{Standing, Verdict, checks, evaluate, held_since},
+    model::{Cluster, Effect, Kind, MAX_HELD, Node, Policy, Remark, Rule, Str, Time, Tone, age, some_of},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct WhyNode {
+    /// The rules that select it and whose taint it carries. A dry run holds nothing.
+    pub held_by: Vec<Str>,
+    pub remarks: Vec<Remark>,
+    pub fix: Option<String>,
+}
+
+/// Fixes from the surest cure to the vaguest next step.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Cure,
+    Lead,
+    Aside,
+}
+
+/// An explanation under way.
+#[derive(Default)]
+pub(super) struct Story {
+    pub remarks: Vec<Remark>,
+    fixes: Vec<(Urgency, String)>,
+}
+
+pub fn held_by<'a>(cluster: &'a Cluster, node: &'a Node) -> impl Iterator<Item = &'a Rule> {
+    cluster.rules.values().map(AsRef::as_ref).filter(|rule| !rule.spec.dry_run && rule.holds(node))
+}
+
+pub fn why_node(cluster: &Cluster, node: &Node, now: Time) -> WhyNode {
+    let held_by: Vec<_> = held_by(cluster, node).map(|rule| rule.name.clone()).collect();
+    let mut story = Story::default();
+    let mut rules: Vec<_> = cluster.rules.values().filter(|rule| rule.selects(node)).collect();
+    rules.sort_by_key(|rule| (!held_by.contains(&rule.name), rule.spec.dry_run));
+    let gated = node.taints.iter().any(|taint| taint.is_readiness());
+    let (state, tone) = match (held_by.is_empty(), cluster.feed(Kind::Rules).listed) {
+        (false, _) => (format!("held by {}", some_of(&held_by, 8)), Tone::Bad),
+        (true, false) if gated => ("it carries a readiness taint, and rules were not read".into(), Tone::Warning),
+        (true, true) if gated => ("no rule holds it, yet it carries a readiness taint".into(), Tone::Warning),
+        (true, true) if rules.is_empty() => ("no rule selects it".into(), Tone::Plain),
+        (true, _) => ("no rule holds it".into(), Tone::Good),
+    };
+    story.say("node", format!("{}: {state}", node.name), tone);
+    if !node.is_ready() {
+        let status = node.condition("Ready").map_or("absent", |ready| ready.status.as_str());
+        story.say("kubelet", format!("Ready is {status}"), Tone::Bad);
+    }
+    for rule in rules {
+        story.rule(cluster, rule, node, true, now);
+    }
+    story.orphans(cluster, node);
+    for taint in node.taints.iter().filter(|taint| is_other_taint(node, taint)) {
+        let (whose, tone) = match startup_taint_owner(taint) {
+            Some(owner) => (format!("a startup taint, for {owner} to lift"), Tone::Warning),
+            None if taint.effect == Effect::PreferNoSchedule => ("it only ranks nodes".into(), Tone::Quiet),
+            None => ("not a readiness taint".into(), Tone::Plain),
+        };
+        story.say("taint", format!("{taint}: {whose}"), tone);
+    }
+    if node.cordoned {
+        story.say("cordon", "cordoned, so new pods stay off", Tone::Warning);
+        story.fixes.push((Urgency::Aside, kubectl(["uncordon", &node.name])));
+    }
+    WhyNode { held_by, fix: story.fix(), remarks: story.remarks }
+}
+
+impl Story {
+    pub fn say(&mut self, label: &str, text: impl Into<String>, tone: Tone) {
+        self.remarks.push(Remark::new(label, text, tone));
+    }
+
+    pub fn suggest(&mut self, fix: String) {
+        self.fixes.push((Urgency::Aside, fix));
+    }
+
+    pub fn fix(&self) -> Option<String> {
+        self.fixes.iter().min_by_key(|(urgency, _)| *urgency).map(|(_, fix)| fix.clone())
+    }
+
+    /// The rule's verdict, then each condition with its reporter: all of them, or only the unmet.
+    pub fn rule(&mut self, cluster: &Cluster, rule: &Rule, node: &Node, in_full: bool, now: Time) {
+        let Some(verdict) = evaluate(rule, node, now) else { return };
+        let (standing, tone) = standing(rule, node, verdict, now);
+        let any_of = if rule.spec.condition_policy == Some(Policy::AnyOf) { ", anyOf" } else { "" };
+        self.say(
+            "rule",
+            format!("{} ({}{any_of}, {}): {standing}", rule.name, rule.spec.enforcement_mode, rule.spec.taint),
+            tone,
+        );
+        if verdict.held && verdict.standing == Standing::Met && rule.is_enforcing() && cluster.live_lease(now).is_none()
+        {
+            self.fixes.push((Urgency::Lead, "nodegate install".into()));
+        }
+        let matters = !verdict.met && (verdict.held || !verdict.bootstrapped);
+        for check in checks(rule, node, now).filter(|check| in_full || !check.met) {
+            let changes = check.condition.and_then(|condition| flaps(condition, now));
+            let flapping =
+                changes.map(|changes| format!("; flapping, with {changes} changes lately")).unwrap_or_default();
+            let tone = match (check.met, matters) {
+                (true, _) => Tone::Good,
+                (false, true) => Tone::Bad,
+                (false, false) => Tone::Quiet,
+            };
+            self.say("condition", describe(&check, node, now) + &flapping, tone);
+            let near = check.condition.is_none().then(|| misspelling(cluster, rule, check.need, &[node])).flatten();
+            if let Some(near) = &near {
+                self.say("", format!("the node does report {}", near.describe()), Tone::Warning);
+            }
+            let report = report_on(cluster, rule, check.need, node);
+            self.remarks.push(report.remark);
+            if matters && !check.met && !rule.spec.dry_run {
+                self.fixes.extend(near.map(|near| (Urgency::Cure, near.fix(check.need))));
+                self.fixes
+                    .extend(report.fix.map(|fix| (if report.locked_out { Urgency::Cure } else { Urgency::Lead }, fix)));
+            }
+        }
+    }
+
+    pub fn orphans(&mut self, cluster: &Cluster, node: &Node) {
+        for taint in &node.taints {
+            let Some(reason) = orphan_reason(cluster, node, taint) else { continue };
+            self.say("taint", format!("{taint}: {reason}"), Tone::Warning);
+            if knows_the_rules(cluster) {
+                self.fixes.push((Urgency::Lead, kubectl::untaint(slice::from_ref(&node.name), taint)));
+            }
+        }
+    }
+}
+
+fn standing(rule: &Rule, node: &Node, verdict: Verdict, now: Time) -> (String, Tone) {
+    let left = |until: Time| age(until - now);
+    let held = || held_since(rule, node, now).map_or("held".into(), |since| format!("held for {}", since.age(now)));
+    match (verdict.standing, verdict.held) {
+        _ if rule.deleting => ("being deleted, which lifts its taint".into(), Tone::Quiet),
+        (Standing::Unmet | Standing::HoldDue(_), _) if rule.spec.dry_run => {
+            ("a dry run, which would hold it".into(), Tone::Warning)
+        }
+        _ if rule.spec.dry_run => ("a dry run, which would leave it open".into(), Tone::Quiet),
+        (Standing::Met, false) => ("released".into(), Tone::Good),
+        (Standing::Met, true) => ("it passes, but no controller has lifted the taint yet".into(), Tone::Warning),
+        (Standing::ReleaseDue(at), _) => (format!("it passes, and is released in {}", left(at)), Tone::Warning),
+        (Standing::HoldDue(at), _) => (format!("it fails, and is held in {}", left(at)), Tone::Warning),
+        (Standing::Exempt(until), _) => (format!("it fails, but is exempt for {} more", left(until)), Tone::Warning),
+        (Standing::Bootstrapped, false) => ("released for good, as its bootstrap is done".into(), Tone::Good),
+        (Standing::RuleBroken, false) => {
+            ("it fails, but the rule is malformed and adds no taint".into(), Tone::Warning)
+        }
+        (Standing::Unmet, false) if rule.brakes.max_held.is_some() => {
+            (format!("it fails, but is open: {MAX_HELD} is reached, or no controller has acted yet"), Tone::Warning)
+        }
+        (Standing::Unmet, false) => ("it fails, but no controller has added the taint yet".into(), Tone::Warning),
+        (Standing::Unmet | Standing::Bootstrapped | Standing::RuleBroken, true) => (held(), Tone::Bad),
+    }
+}
