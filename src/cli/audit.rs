@@ -1,13 +1,248 @@
-use std::process::ExitCode;
+//! `nodegate audit`: which trusted labels exist, who set them, what depends on them, and what guards them.
 
-use color_eyre::eyre::{Result, bail};
+mod markdown;
 
-use super::Globals;
+use std::{
+    cmp::Reverse,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use color_eyre::eyre::{Result, bail, eyre};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    Globals,
+    report::{self, FailOn},
+};
+use crate::{
+    analysis::{
+        Evidence, Finding,
+        trust::{self, BOOTSTRAP_POLICY, Coverage, LabelReport, Ledger},
+    },
+    cluster::{
+        self, Access, LocateError, open_text, source_name,
+        trust::{Guards, LogSummary, guards, read_log},
+    },
+    console::Config,
+    model::{Cluster, Kind, Remark, Severity, Time, count, stamp},
+};
+
+const KINDS: [Kind; 4] = [Kind::Nodes, Kind::Rules, Kind::Pods, Kind::DaemonSets];
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Args {}
+pub struct Args {
+    /// An API server's audit log, as JSON Lines or an EventList, or - for standard input; repeatable
+    #[arg(long, value_name = "FILE")]
+    audit_log: Vec<PathBuf>,
+    /// Also test NodeRestriction with a server-side dry run as a node; it stores nothing, but shows in the audit log
+    #[arg(long)]
+    probe: bool,
+    /// Trust labels with this prefix too, beside the config's trusted-prefixes; repeatable
+    #[arg(long, value_name = "PREFIX", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    trusted_prefix: Vec<String>,
+    /// Print the admission policy that guards the bootstrap annotation, and nothing else
+    #[arg(long, conflicts_with_all = ["audit_log", "probe", "output"])]
+    print_policy: bool,
+    /// The form of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// Exit with 1 on findings at or above this level
+    #[arg(long, value_name = "LEVEL", default_value = "error")]
+    fail_on: FailOn,
+}
 
-pub async fn run(_: Args, _: &Globals) -> Result<ExitCode> {
-    bail!("audit is not built yet")
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// A record for a governance review
+    Markdown,
+}
+
+/// Everything that an audit found.
+struct Record {
+    /// The context, or the saved files.
+    subject: String,
+    time: Time,
+    /// `None` when only logs were read.
+    nodes: Option<usize>,
+    trusted_prefixes: Vec<String>,
+    /// What could not be read.
+    gaps: Vec<String>,
+    logs: Vec<Log>,
+    coverage: Coverage,
+    findings: Vec<Finding>,
+    labels: Vec<LabelReport>,
+    guards: Guards,
+}
+
+#[derive(Serialize)]
+struct Log {
+    file: String,
+    #[serde(flatten)]
+    summary: LogSummary,
+}
+
+pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
+    if args.print_policy {
+        return report::print(BOOTSTRAP_POLICY).map(|()| ExitCode::SUCCESS);
+    }
+    if args.audit_log.iter().chain(&globals.from).filter(|path| *path == "-").count() > 1 {
+        bail!("standard input can be read only once, and - is given more than once");
+    }
+    let trusted_prefixes = [Config::load()?.trusted_prefixes, args.trusted_prefix.clone()].concat();
+    let (subject, cluster, guards) = look(&args, globals).await?;
+    let mut ledger = Ledger::new(&cluster, &trusted_prefixes);
+    let logs = args.audit_log.iter().map(|path| read(path, &mut ledger)).collect::<Result<Vec<_>>>()?;
+    let time = report::now(&cluster);
+    let trust::Audit { mut findings, labels } = trust::audit(&cluster, &trusted_prefixes, &ledger, time);
+    findings.extend(guards.findings().into_iter().chain(logs.iter().filter_map(Log::damage)));
+    findings.sort_by_key(|finding| Reverse(finding.severity));
+    let record = Record {
+        subject,
+        time,
+        nodes: cluster.feed(Kind::Nodes).listed.then(|| cluster.nodes.len()),
+        trusted_prefixes,
+        gaps: KINDS.iter().filter_map(|kind| Some(cluster.feed(*kind).outage.as_ref()?.message.clone())).collect(),
+        logs,
+        coverage: ledger.coverage,
+        findings,
+        labels,
+        guards,
+    };
+    match args.output {
+        Format::Text => report::print(record.text()),
+        Format::Json => report::print_json(&record.json()),
+        Format::Markdown => report::print(markdown::render(&record)),
+    }?;
+    Ok(args.fail_on.exit_code(record.findings.iter().map(|finding| finding.severity)))
+}
+
+/// The cluster or the saved files. A log can be read with neither.
+async fn look(args: &Args, globals: &Globals) -> Result<(String, Cluster, Guards)> {
+    if !globals.from.is_empty() && !args.probe {
+        let files: Vec<_> = globals.from.iter().map(|path| source_name(path)).collect();
+        return Ok((files.join(", "), globals.snapshot(&KINDS).await?, Guards::unknown("saved files cannot tell")));
+    }
+    let (api, located) = match globals.connect().await {
+        Err(error)
+            if matches!(error.downcast_ref(), Some(LocateError::NoKubeconfig))
+                && !args.audit_log.is_empty()
+                && !args.probe =>
+        {
+            return Ok(("the audit log alone".into(), Cluster::default(), Guards::unknown("there is no kubeconfig")));
+        }
+        connected => connected?,
+    };
+    if args.probe && api.access() == Access::ReadOnly {
+        bail!("--probe sends a dry-run write, and nodegate is read-only here");
+    }
+    let cluster = cluster::snapshot(&api, &KINDS).await;
+    if let Some(outage) = &cluster.feed(Kind::Nodes).outage {
+        bail!("{}", outage.message);
+    }
+    let probed = cluster.nodes.values().next().filter(|_| args.probe);
+    let mut guards = guards(&api, probed.map(AsRef::as_ref)).await;
+    if args.probe && probed.is_none() {
+        guards.node_restriction.because += "; there is no node to probe as";
+    }
+    Ok((format!("context {}", located.context), cluster, guards))
+}
+
+fn read(path: &Path, ledger: &mut Ledger) -> Result<Log> {
+    let file = source_name(path);
+    let summary = open_text(path).map_err(Into::into).and_then(|text| read_log(text, ledger));
+    Ok(Log { summary: summary.map_err(|error| eyre!("cannot read {file}: {error}"))?, file })
+}
+
+impl Log {
+    fn damage(&self) -> Option<Finding> {
+        let LogSummary { unreadable, first_problem, .. } = &self.summary;
+        let others =
+            if *unreadable > 1 { format!(", and {} more were skipped", unreadable - 1) } else { String::new() };
+        let message = format!("{}: {}{others}", self.file, first_problem.as_ref()?);
+        Some(Finding { evidence: Some(Evidence::None), ..Finding::new("unreadable-events", Severity::Info, message) })
+    }
+}
+
+impl Record {
+    /// What was read, and what could not be.
+    fn scope(&self) -> Vec<Remark> {
+        let nodes = self.nodes.map_or("no nodes were read".into(), |nodes| count(nodes, "node"));
+        let mut scope = vec![Remark::plain("source", format!("{}: {nodes}, as of {}", self.subject, stamp(self.time)))];
+        if !self.trusted_prefixes.is_empty() {
+            scope.push(Remark::plain("trusted", format!("protected labels, and {}", self.trusted_prefixes.join(", "))));
+        }
+        for Log { file, summary } in &self.logs {
+            scope.push(Remark::plain("log", format!("{file}: {}", count(summary.events as usize, "event"))));
+        }
+        let writes = count(self.coverage.node_writes as usize, "write");
+        scope.push(match self.coverage.first.zip(self.coverage.last) {
+            Some((first, last)) => {
+                Remark::plain("covers", format!("{writes} to nodes, {} to {}", stamp(first), stamp(last)))
+            }
+            None if self.logs.is_empty() => Remark::plain("log", "none given, so writers are hints from managedFields"),
+            None => Remark::plain("covers", format!("{writes} to nodes")),
+        });
+        scope.extend(self.gaps.iter().map(|gap| Remark::plain("not read", gap)));
+        scope
+    }
+
+    /// "1 error, 2 warnings, 0 info".
+    fn tally(&self) -> String {
+        let of = |severity| self.findings.iter().filter(|finding| finding.severity == severity).count();
+        let (errors, warnings) = (count(of(Severity::Error), "error"), count(of(Severity::Warning), "warning"));
+        format!("{errors}, {warnings}, {} info", of(Severity::Info))
+    }
+
+    /// The table of labels, with its heading.
+    fn label_rows(&self) -> impl Iterator<Item = [String; 6]> {
+        let rows = self.labels.iter().map(|label| {
+            let guard = match (label.protected, label.trusted) {
+                (true, _) => "protected",
+                (false, true) => "trusted, node may set",
+                (false, false) => "node may set",
+            };
+            let (nodes, flagged) = (label.nodes.to_string(), label.flagged.len().to_string());
+            [&*label.key, guard, &nodes, &flagged, &label.writers, &label.dependants]
+                .map(|cell| if cell.is_empty() { "-" } else { cell }.to_owned())
+        });
+        [["LABEL", "GUARD", "NODES", "FLAGGED", "SET BY", "USED BY"].map(String::from)].into_iter().chain(rows)
+    }
+
+    fn text(&self) -> String {
+        let labels = if self.labels.is_empty() { String::new() } else { report::table(self.label_rows()) + "\n" };
+        format!(
+            "{}{labels}Guards\n{}\nScope\n{}\n{}\n",
+            report::findings_text(&self.findings, self.time),
+            report::remarks_text(&self.guards.remarks()),
+            report::remarks_text(&self.scope()),
+            self.tally()
+        )
+    }
+
+    fn json(&self) -> Value {
+        let findings = self.findings.iter().map(|finding| {
+            let mut fields = json!(finding);
+            fields["label"] = json!(finding.label);
+            fields["details"] =
+                finding.details.iter().map(|line| json!({"about": line.label, "text": line.text})).collect();
+            fields
+        });
+        json!({
+            "findings": findings.collect::<Vec<_>>(),
+            "labels": self.labels,
+            "guards": self.guards,
+            "source": self.subject,
+            "time": stamp(self.time),
+            "nodeCount": self.nodes,
+            "trustedPrefixes": self.trusted_prefixes,
+            "notRead": self.gaps,
+            "logs": self.logs,
+            "coverage": self.coverage,
+        })
+    }
 }

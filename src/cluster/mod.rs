@@ -10,6 +10,7 @@ pub mod replace;
 pub mod saved;
 mod store;
 mod text;
+pub mod trust;
 mod watch;
 
 pub use api::*;

@@ -1,1 +1,21 @@
 //! Protected labels: who set them, what depends on them, and what stops a node from setting them.
+
+mod audit;
+mod dependants;
+mod findings;
+mod labels;
+mod log;
+mod origin;
+
+pub use audit::{Audit, audit};
+pub use dependants::{Dependant, Need, Placed};
+pub use findings::findings;
+pub(crate) use findings::listed;
+pub use labels::{LabelReport, SetBy, labels};
+pub use log::{Coverage, Ledger};
+pub use origin::{Field, Origin, Route, Source, VOUCHER, flags};
+
+/// An admission policy and its binding, as YAML, that keep a node from marking its own bootstrap as done.
+pub const BOOTSTRAP_POLICY: &str = include_str!("bootstrap-policy.yaml");
+/// The name of both objects in [`BOOTSTRAP_POLICY`].
+pub const BOOTSTRAP_POLICY_NAME: &str = "nodegate-guard-bootstrap";

@@ -1,0 +1,13 @@
+//! What keeps nodes from labelling themselves, and acting on the labels that they have.
+
+mod act;
+mod admission;
+mod bindings;
+mod guards;
+mod log;
+
+pub use act::{remove_label, vouch};
+pub use admission::{Answer, Check};
+pub use bindings::{Grant, Holder};
+pub use guards::{Guards, guards};
+pub use log::{LogError, LogSummary, read_log};
