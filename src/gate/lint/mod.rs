@@ -8,6 +8,7 @@ mod read;
 pub mod schema;
 mod sense;
 mod structure;
+mod talos;
 pub mod yaml;
 
 pub use admission::admission;

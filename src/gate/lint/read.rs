@@ -6,6 +6,7 @@ use super::{
     Problem, Refuser,
     admission::conflict,
     sense, structure,
+    talos::Talos,
     yaml::{self, Yaml},
 };
 use crate::model::{Effect, RULE_GROUP, RULE_KIND, Rule, Severity, Str, clip};
@@ -53,11 +54,18 @@ impl Linter {
     pub fn read(&mut self, text: &str) -> Reading {
         self.current += 1;
         let mut reading = Reading::default();
+        let mut talos = Talos::default();
         for document in yaml::documents(text) {
             match document {
-                Ok(document) => self.visit(&document, &mut reading),
+                Ok(document) => {
+                    talos.visit(&document);
+                    self.visit(&document, &mut reading);
+                }
                 Err(problem) => reading.problems.push(Problem { quotable: is_within_rule(text, &problem), ..*problem }),
             }
+        }
+        if self.strictness == Strictness::AsKubectl {
+            reading.problems.extend(talos.problems());
         }
         reading.problems.sort_by_key(|problem| problem.place.as_ref().map(|place| place.span.start));
         reading
