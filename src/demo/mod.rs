@@ -3,6 +3,7 @@
 mod api;
 mod life;
 mod mark;
+mod real;
 mod story;
 
 use std::ops::RangeInclusive;
@@ -11,6 +12,7 @@ pub use api::MemoryApi;
 use chrono::Utc;
 use color_eyre::eyre::{Result, ensure};
 pub use mark::DEMO_LABEL;
+pub use real::{MOST_REAL_NODES, clean, play};
 use tokio_util::sync::CancellationToken;
 
 use self::{mark::Marking, story::Story};

@@ -7,6 +7,7 @@ mod conformance;
 mod harness;
 mod life;
 mod memory_api;
+mod on_cluster;
 mod scene;
 
 use serde_json::Value;

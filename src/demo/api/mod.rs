@@ -25,7 +25,7 @@ use hyper::body::Frame;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
-pub(super) use self::{admit::NOT_READY, resource::collection_of};
+pub(super) use self::{admit::NOT_READY, request::text, resource::collection_of};
 use self::{failure::Failure, request::Target, store::Store};
 
 /// The Kubernetes release that this server and the fleet's kubelets claim to be.

@@ -20,7 +20,7 @@ pub struct Gate {
     /// Empty for all.
     pub pools: &'static [&'static str],
     pub mode: Mode,
-    effect: Effect,
+    pub effect: Effect,
     pub dry_run: bool,
     age: TimeDelta,
     /// Seconds from the start of the reporter to its first report.

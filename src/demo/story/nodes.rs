@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     demo::api::VERSION,
-    model::{BOOTSTRAP_PREFIX, Mode, Time, stamp},
+    model::{BOOTSTRAP_PREFIX, HELD_BY, Mode, Time, stamp},
 };
 
 pub const FIPS_LABEL: &str = "node-restriction.kubernetes.io/fips";
@@ -105,6 +105,8 @@ impl Member {
             if self.role == Role::NewImage && gate.is(&gates::CNI) {
                 since = now - TimeDelta::seconds(random.i64(6 * 60..8 * 60));
                 held_since = since;
+                // The controller added this taint; nodes registered with the others.
+                annotations.insert(HELD_BY.into(), format!("{}:{}={uid}", gate.taint_key(), gate.effect).into());
             }
             // The reporters of bootstrap gates write once.
             let heartbeat = if bootstraps { since } else { heartbeat };

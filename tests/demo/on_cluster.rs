@@ -1,0 +1,154 @@
+//! `nodegate demo --cluster`, on real control planes.
+
+use std::process::Stdio;
+
+use nodegate::{
+    cluster::{self, Access, Api},
+    demo::DEMO_LABEL,
+    model::{Cluster, Kind},
+};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use strum::IntoEnumIterator;
+use tokio::process::{Child, Command};
+
+use crate::{
+    life::{check_daemons, held_by},
+    support::{self, CRDS, ControlPlane, Json, NODES, Options, PODS, RULES, eventually},
+};
+
+const NAMESPACES: &str = "/api/v1/namespaces";
+
+fn demo(plane: &ControlPlane, arguments: &[&str]) -> Command {
+    let mut command = support::command(plane.folder());
+    command.args(["demo", "--cluster"]).args(arguments).env("KUBECONFIG", plane.kubeconfig()).stdin(Stdio::null());
+    command
+}
+
+async fn refusal(plane: &ControlPlane, arguments: &[&str]) -> String {
+    let output = tokio::time::timeout(support::PATIENCE, demo(plane, arguments).output()).await.unwrap().unwrap();
+    assert_eq!(output.status.code(), Some(2), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+async fn clean(plane: &ControlPlane) -> String {
+    let output = demo(plane, &["--clean"]).output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn play(plane: &ControlPlane) -> Child {
+    demo(plane, &["--nodes", "20", "--pods-per-node", "4"]).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+async fn stop(playing: Child) -> String {
+    kill_process(Pid::from_raw(playing.id().unwrap().cast_signed()).unwrap(), Signal::TERM).unwrap();
+    let output = playing.wait_with_output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+async fn until(plane: &ControlPlane, what: &str, holds: impl Fn(&Cluster) -> bool) -> Cluster {
+    let (api, store) = (Api::from_client(plane.client(), Access::ReadOnly), cluster::Store::default());
+    let _watches = cluster::Watches::start(&api, &store, &Kind::iter().collect::<Vec<_>>());
+    let listed = |cluster: &Cluster| Kind::iter().all(|kind| cluster.feed(kind).listed);
+    eventually(what, || async { Some(store.snapshot()).filter(|cluster| listed(cluster) && holds(cluster)) }).await
+}
+
+/// A node that joined after the opening scene has been released.
+fn is_alive(cluster: &Cluster) -> bool {
+    let newcomers = ["batch-04", "general-09"].into_iter().filter_map(|name| cluster.nodes.get(name));
+    newcomers.into_iter().any(|node| node.taints.is_empty() && !node.annotations.is_empty())
+}
+
+/// The paths of the objects of every kind that the demo makes, those with its label and the others.
+async fn inventory(api: &Json) -> (Vec<String>, Vec<String>) {
+    let core = ["nodes", "namespaces", "pods", "serviceaccounts"].map(|plural| format!("/api/v1/{plural}"));
+    let apps = ["daemonsets", "replicasets", "statefulsets"].map(|plural| format!("/apis/apps/v1/{plural}"));
+    let rest = ["/apis/policy/v1/poddisruptionbudgets", CRDS, RULES].map(String::from);
+    let (mut labelled, mut others) = (Vec::new(), Vec::new());
+    for collection in core.into_iter().chain(apps).chain(rest) {
+        let list = api.try_get(&collection).await.unwrap_or_default();
+        for metadata in list["items"].as_array().into_iter().flatten().map(|object| &object["metadata"]) {
+            let side = if metadata["labels"][DEMO_LABEL].is_null() { &mut others } else { &mut labelled };
+            side.push(format!("{collection} {} {}", metadata["namespace"], metadata["name"]));
+        }
+    }
+    (labelled, others)
+}
+
+#[tokio::test]
+async fn on_a_bare_server_it_is_guarded_plays_and_leaves_no_trace() {
+    let plane = ControlPlane::start().await;
+    let api = plane.json();
+    let real_node = api.add_node(&support::node("real", &[("kubernetes.io/os", "linux"), ("pool", "gpu")], &[])).await;
+    api.create(&support::pods_in("kube-system"), &in_namespace(support::pod("dns", "real", "dns"), "kube-system"))
+        .await;
+    let before = inventory(&api).await;
+
+    api.create(PODS, &support::pod("web-1", "", "web")).await;
+    assert!(
+        refusal(&plane, &[]).await.contains("test: this cluster has real workloads, such as pods/web-1 in default")
+    );
+    api.delete(&format!("{PODS}/web-1")).await;
+    assert!(refusal(&plane, &["--readonly"]).await.contains("read-only"));
+    assert!(refusal(&plane, &["--nodes", "1001"]).await.contains("at most 1000 nodes"));
+    assert_eq!(clean(&plane).await, "nothing of the demo is there\n");
+    assert_eq!(inventory(&api).await, before);
+
+    let playing = play(&plane);
+    let cluster = until(&plane, "a node to join and be released", |c| is_alive(c) && check_daemons(c).is_ok()).await;
+    assert_eq!(held_by(&cluster, "gpu-driver"), ["gpu-02", "gpu-03"]);
+    let fips_writer = |node: &str| {
+        let mut writers = cluster.nodes[node].writers.iter();
+        writers.find(|writer| writer.labels.iter().any(|key| key.ends_with("/fips"))).unwrap().manager.to_string()
+    };
+    assert_eq!([fips_writer("edge-01"), fips_writer("edge-03")], ["kubectl-label", "kubelet"]);
+    assert!(stop(playing).await.contains("`nodegate demo --cluster --clean` removes it"));
+    assert_eq!(inventory(&api).await.1, before.1, "all that it made is labelled");
+    assert_eq!(api.node("real").await, real_node);
+
+    let removed = clean(&plane).await;
+    assert!(["6 rules", "6 namespaces", "1 CRD"].iter().all(|what| removed.contains(what)), "{removed}");
+    assert_eq!(inventory(&api).await, before);
+
+    api.create(NAMESPACES, &json!({"metadata": {"name": "shop"}})).await;
+    assert!(refusal(&plane, &[]).await.contains("needs the namespace shop"));
+}
+
+#[tokio::test]
+async fn beside_real_controllers_it_settles_and_spares_what_a_user_added() {
+    let plane = ControlPlane::with(Options { scheduler: true, controllers: true, ..Options::default() }).await;
+    let api = plane.json();
+    let playing = play(&plane);
+    let is_settled = |cluster: &Cluster| {
+        let count = |namespace, prefix| cluster.pods.named(namespace, prefix).filter(|pod| pod.is_live()).count();
+        let replicas = (count("shop", "checkout-"), count("data", "postgres-"), count("ml", "trainer-"));
+        replicas == (3, 3, 3) && cluster.pods.unscheduled().len() == 2 && check_daemons(cluster).is_ok()
+    };
+    let first = until(&plane, "each workload at its size", |cluster| is_alive(cluster) && is_settled(cluster)).await;
+    stop(playing).await;
+
+    let playing = play(&plane);
+    let is_new = |c: &Cluster| c.rules.get("cni").is_some_and(|rule| rule.uid != first.rules["cni"].uid);
+    until(&plane, "a second demo to enforce", |c| is_new(c) && c.live_lease(chrono::Utc::now()).is_some()).await;
+    assert!(stop(playing).await.contains("deleted 6 rules"));
+
+    api.create(RULES, &support::rule("mine", &[("Mine", "True")], &[("pool", "db")])).await;
+    assert!(refusal(&plane, &[]).await.contains("own rules, such as nodereadinessrules/mine"));
+    let notes = "/api/v1/namespaces/shop/configmaps";
+    api.create(notes, &json!({"metadata": {"name": "notes"}})).await;
+    let removed = clean(&plane).await;
+    assert!(removed.contains("kept the namespace shop for what else is in it: configmaps/notes\n"), "{removed}");
+    assert!(removed.contains("kept the CRD for other rules: mine\n"), "{removed}");
+    assert_eq!(inventory(&api).await.0.len(), 3, "the CRD, the namespace and its ServiceAccount");
+
+    api.delete(&format!("{notes}/notes")).await;
+    api.delete(&format!("{RULES}/mine")).await;
+    assert_eq!(clean(&plane).await, "deleted 1 namespace\ndeleted 1 CRD\n");
+    assert!(inventory(&api).await.0.is_empty() && api.list(NODES).await.is_empty());
+}
+
+fn in_namespace(object: Value, namespace: &str) -> Value {
+    support::merged(object, json!({"metadata": {"namespace": namespace}}))
+}
