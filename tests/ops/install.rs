@@ -36,7 +36,8 @@ async fn no_image_is_pulled_unless_the_user_named_it() {
         (&json!(concat!("nodegate:", env!("CARGO_PKG_VERSION"))), &json!("Never"))
     );
     let named = printed(&["--image=registry.example.com/nodegate:1", "--namespace=123"]).await;
-    assert_eq!(container(&named)["imagePullPolicy"], Value::Null);
+    assert_eq!(container(&named)["imagePullPolicy"], "IfNotPresent");
+    assert_eq!(container(&printed(&["--image=localhost:5000/nodegate"]).await)["imagePullPolicy"], "Always");
     assert_eq!(named[1].0["metadata"]["name"], "123", "text stays text");
     assert_eq!(printed(&["--crd-only"]).await, [Manifest::crd()]);
     for (args, cause) in [
@@ -112,8 +113,13 @@ async fn installing_again_upgrades_and_keeps_out_of_the_way_of_others() {
     let console = json!({"spec": {"holderIdentity": "nodegate-console-laptop_a1"}});
     api.merge_patch(&format!("{}/{LEASE_NAME}", leases("kube-system")), &console).await;
 
-    install(&["--webhook", "--join-webhook"]).await.said("Deployment nrr-system/nodegate created");
-    assert_eq!(api.get(DEPLOYMENT).await["spec"]["replicas"], 2);
+    for manifest in printed(&[]).await {
+        api.create(&format!("{}?fieldManager=kubectl-create", manifest.collection()), &manifest.0).await;
+    }
+    install(&["--webhook", "--join-webhook"]).await.said("Deployment nrr-system/nodegate updated");
+    let upgraded = [Manifest(api.get(DEPLOYMENT).await)];
+    assert_eq!(upgraded[0].0["spec"]["replicas"], 2);
+    assert_eq!(container(&upgraded)["imagePullPolicy"], "IfNotPresent");
     let certificate = api.get(SECRET).await["data"]["tls.crt"].clone();
     let again = install(&["--webhook", "--join-webhook"]).await;
     again.said("Secret nrr-system/nodegate-webhook unchanged");

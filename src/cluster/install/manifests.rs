@@ -93,9 +93,8 @@ impl Setup {
 
     fn adapt_pod(&self, pod: &mut Value) {
         let container = &mut pod["containers"][0];
-        if self.image.is_none() {
-            container["imagePullPolicy"] = "Never".into();
-        }
+        // Always spelled out: an upgrade leaves in place the fields that it does not name and kubectl once set.
+        container["imagePullPolicy"] = pull_policy(self.image.as_deref()).into();
         if !self.serves_webhooks() {
             return;
         }
@@ -106,7 +105,18 @@ impl Setup {
             }
         }
         container["volumeMounts"] = json!([{"name": "certificate", "mountPath": WEBHOOK_CERT_DIR, "readOnly": true}]);
-        pod["volumes"] = json!([{"name": "certificate", "secret": {"secretName": "nodegate-webhook"}}]);
+        // Optional for the same reason: the volume can outlast the webhooks and their Secret.
+        let secret = json!({"secretName": "nodegate-webhook", "optional": true});
+        pod["volumes"] = json!([{"name": "certificate", "secret": secret}]);
+    }
+}
+
+/// For a named image, what Kubernetes would choose.
+fn pull_policy(image: Option<&str>) -> &'static str {
+    match image.and_then(|image| image.rsplit('/').next()) {
+        None => "Never",
+        Some(name) if name.ends_with(":latest") || !name.contains(':') => "Always",
+        Some(_) => "IfNotPresent",
     }
 }
 
