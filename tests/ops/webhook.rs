@@ -4,24 +4,24 @@ use std::{fs, path::Path};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nodegate::{
-    cluster::{Call, paths::leases},
-    model::{HELD_BY, REPLACES},
+    cluster::{Call, Store, Watches, paths::leases, replace},
+    model::{HELD_BY, Kind, LEASE_NAME, Rule},
 };
 use serde_json::{Value, json};
 
 use crate::{
     harness::{ANY_PORT, Daemon, api_for, lease, printed, write_certificate},
     support::{
-        ControlPlane, Json, NODES, Options, PODS, RULES, client_for, eventually, merged, node, pod, rule, taint,
-        taint_keys,
+        ControlPlane, Json, NODES, Options, PATIENCE, PODS, RULES, client_for, eventually, merged, node, pod, rule,
+        taint, taint_keys,
     },
 };
 
 const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/nodegate";
 const GATE: &str = "readiness.k8s.io/gate";
 
-/// Applies the printed manifests, with the Service led to a controller on loopback. That controller stands by for
-/// good, so no taint in these tests is the work of its loop.
+/// Applies the printed manifests, with the Service led to a controller on loopback. That controller stands by until
+/// the Lease is deleted, so no taint before that is the work of its loop.
 async fn deploy(plane: &ControlPlane, certificates: &Path) -> Daemon {
     let api = plane.json();
     let (hooks, mut others): (Vec<_>, Vec<_>) = (printed(&["--webhook", "--join-webhook"]).await.into_iter())
@@ -80,6 +80,7 @@ async fn a_real_server_asks_them_and_does_without_them() {
     api.create(RULES, &gate("gate", "gpu", json!({}))).await;
     rules_are_checked(&plane).await;
     no_pod_lands_on_a_joining_node(&plane).await;
+    a_replacement_passes(&plane).await;
 
     let rotated = write_certificate(certificates, "nodegate-webhook.nrr-system.svc");
     let mut configuration = api.get(VALIDATING).await;
@@ -119,10 +120,7 @@ async fn rules_are_checked(plane: &ControlPlane) {
         let message = refusal(&api, &rule).await;
         assert!(message.contains("denied the request") && message.contains(cause), "{cause}: {message}");
     }
-    let successor = gate("next", "gpu", json!({"metadata": {"annotations": {REPLACES: "gate"}}}));
-    for rule in [gate("new", "cpu", json!({})), successor] {
-        assert_eq!(refusal(&api, &rule).await, "");
-    }
+    assert_eq!(refusal(&api, &gate("new", "cpu", json!({}))).await, "");
 
     api.create(RULES, &gate("twin", "gpu", json!({"spec": {"dryRun": true}}))).await;
     let twin = format!("{RULES}/twin");
@@ -171,4 +169,19 @@ async fn no_pod_lands_on_a_joining_node(plane: &ControlPlane) {
     eventually("the tolerant pod to land", || async { placed(&api, "tolerant").await == "new" }).await;
     await_unschedulable("later").await;
     assert_eq!(placed(&api, "waiting").await, Value::Null);
+}
+
+async fn a_replacement_passes(plane: &ControlPlane) {
+    let (api, console, store) = (plane.json(), api_for(&plane.kubeconfig()).await, Store::default());
+    api.delete(&format!("{}/{LEASE_NAME}", leases("nrr-system"))).await;
+    eventually("the rule to be enforced", || async { api.rule("gate").await["status"].is_object() }).await;
+    let kinds = [Kind::Nodes, Kind::Rules, Kind::Leases];
+    let _watches = Watches::start(&console, &store, &kinds);
+    let cluster = store.until(|cluster| kinds.iter().all(|&kind| cluster.feed(kind).is_live())).await;
+    let conditions = json!([{"type": "Stricter", "requiredStatus": "True"}]);
+    let new: Rule = serde_json::from_value(gate("gate", "gpu", json!({"spec": {"conditions": conditions}}))).unwrap();
+    let replacing = replace::start(&console, &store, &cluster.rules["gate"], &new, false);
+    tokio::time::timeout(PATIENCE, replacing).await.expect("it ends").unwrap();
+    assert_eq!(api.rule("gate").await["spec"]["conditions"], conditions);
+    assert_eq!((api.list(RULES).await.len(), api.readiness_taints("new").await), (1, vec![GATE.into()]));
 }
