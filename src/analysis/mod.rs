@@ -2,6 +2,7 @@
 
 mod blast;
 mod conditions;
+mod draft;
 mod eviction;
 mod finding;
 mod findings;
@@ -13,6 +14,7 @@ pub mod trust;
 mod why;
 
 pub use blast::*;
+pub use draft::as_enforced;
 pub use finding::*;
-pub use findings::{blind_spots, findings, rule_findings, worst_first};
+pub use findings::{all_findings, blind_spots, findings, rule_findings, worst_first};
 pub use why::*;

@@ -1,13 +1,9 @@
 //! `nodegate lint`: checks files with no cluster.
 
-use std::{
-    io::IsTerminal,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{io::IsTerminal, path::PathBuf, process::ExitCode};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use color_eyre::eyre::{Result, WrapErr, bail};
+use color_eyre::eyre::{Result, bail};
 use serde::Serialize;
 use serde_json::json;
 
@@ -16,7 +12,7 @@ use super::{
     report::{FailOn, Format, print, print_json},
 };
 use crate::{
-    cluster::{read_text, source_name},
+    cluster::{gather_files, read_text, source_name},
     gate::lint::{Linter, Place, Problem, Strictness},
     model::{Severity, clip, count, printable},
 };
@@ -51,7 +47,7 @@ pub async fn run(Args { files, output, fail_on }: Args, _: &Globals) -> Result<E
     let mut paths = Vec::new();
     for path in &files {
         let before = paths.len();
-        gather(path, &mut paths)?;
+        gather_files(path, &["yaml", "yml", "json"], &mut paths)?;
         if paths.len() == before {
             bail!("{} has no .yaml, .yml or .json file", path.display());
         }
@@ -87,26 +83,6 @@ pub async fn run(Args { files, output, fail_on }: Args, _: &Globals) -> Result<E
         bail!("{}", unread.join("\n"));
     }
     Ok(fail_on.exit_code(severities))
-}
-
-/// The path itself or, for a folder, the manifests in and below it. Hidden entries and links to folders are left out.
-fn gather(path: &Path, paths: &mut Vec<PathBuf>) -> Result<()> {
-    if path == "-" || !path.is_dir() {
-        paths.push(path.into());
-        return Ok(());
-    }
-    let entries = path.read_dir().and_then(Iterator::collect);
-    let mut entries: Vec<_> = entries.wrap_err_with(|| format!("cannot read {}", path.display()))?;
-    entries.sort_by_key(std::fs::DirEntry::file_name);
-    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-        let path = entry.path();
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let is_manifest = path.is_file() && matches!(extension.to_str(), Some("yaml" | "yml" | "json"));
-        if is_manifest || entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            gather(&path, paths)?;
-        }
-    }
-    Ok(())
 }
 
 fn snippet<'a>(file: &'a str, text: &'a str, problem: &'a Problem) -> Group<'a> {

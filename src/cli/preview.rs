@@ -1,13 +1,179 @@
-use std::process::ExitCode;
+//! `nodegate preview`: what enforcing a rule would do. It writes nothing.
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::Arc,
+};
 
 use color_eyre::eyre::{Result, bail};
+use serde_json::{Value, json};
 
-use super::Globals;
+use super::{
+    Globals,
+    report::{self, FailOn, Format, print, print_json},
+};
+use crate::{
+    analysis::{self, BlastRadius, Eviction, PodImpact, Replacement, Scenario, blast_radius},
+    cluster::{read_text, source_name},
+    gate::lint::{Problem, Refuser, read_rules},
+    model::{Cluster, Key, Kind, Remark, Rule, Severity, Time, printable},
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Args {}
+pub struct Args {
+    /// The name of a rule in the cluster
+    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    rule: Option<String>,
+    /// A file of rules, or - for standard input; each takes the place of any rule of its name
+    #[arg(short, long = "filename", visible_alias = "file", value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Suppose that every selected node fails
+    #[arg(long)]
+    all_fail: bool,
+    /// How to print the report
+    #[arg(short, long, value_enum, default_value = "text")]
+    output: Format,
+    /// Exit with 1 if there is a finding at this level or above
+    #[arg(long, value_enum, default_value = "error")]
+    fail_on: FailOn,
+}
 
-pub async fn run(_: Args, _: &Globals) -> Result<ExitCode> {
-    bail!("preview is not built yet")
+pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: &Globals) -> Result<ExitCode> {
+    if file.as_ref().is_some_and(|file| file == "-" && globals.from.contains(file)) {
+        bail!("-f and --from cannot both read standard input");
+    }
+    let mut rules = file.as_deref().map(rules_in).transpose()?.unwrap_or_default();
+    let cluster = report::whole_cluster(globals).await?;
+    if let Some(name) = &rule {
+        report::require(&cluster, Kind::Rules)?;
+        let rule =
+            cluster.rules.get(name.as_str()).ok_or_else(|| report::no_such("rule", name, cluster.rules.keys()))?;
+        rules.push(Rule::clone(rule));
+    }
+    let now = report::now(&cluster);
+    let scenario = if all_fail { Scenario::AllFail } else { Scenario::Now };
+
+    // The rules of one file go in together, and so can lock each other's reporters out.
+    let mut together = cluster.clone();
+    for rule in &rules {
+        together.rules.insert(rule.name.clone(), Arc::new(analysis::as_enforced(&cluster, rule)));
+    }
+    let (mut findings, mut radii, mut sections) = (Vec::new(), Vec::new(), Vec::new());
+    for rule in &rules {
+        let mut cluster_before = together.clone();
+        cluster_before.rules.extend(cluster.rules.get(&rule.name).map(|old| (old.name.clone(), old.clone())));
+        let radius = blast_radius(&cluster_before, rule, scenario, now);
+        for finding in analysis::rule_findings(&cluster_before, rule, now).into_iter().chain(radius.findings()) {
+            if !findings.contains(&finding) {
+                findings.push(finding);
+            }
+        }
+        match output {
+            Format::Json => radii.push(as_json(&radius)),
+            Format::Text => sections.push(as_text(&cluster_before, rule, radius, now)),
+        }
+    }
+    let findings = analysis::worst_first(findings);
+    match output {
+        Format::Json => print_json(&json!({"rules": radii, "findings": findings, "unread": report::unread(&cluster)}))?,
+        Format::Text => {
+            sections.push(report::findings_text(&findings, now));
+            print(report::paragraphs(sections))?;
+        }
+    }
+    Ok(fail_on.exit_code(findings.iter().map(|finding| finding.severity)))
+}
+
+/// A preview of only some of a file's rules would mislead, so one that cannot be read stops it.
+fn rules_in(path: &Path) -> Result<Vec<Rule>> {
+    let (name, reading) = (source_name(path), read_rules(&read_text(path)?));
+    let describe = |problem: &Problem| {
+        let line = problem.place.as_ref().map(|place| format!(" line {}:", place.line)).unwrap_or_default();
+        printable(&format!("{name}:{line} {problem}")).into_owned()
+    };
+    let is_fatal = |problem: &&Problem| {
+        let unusable = problem.refused_by == Some(Refuser::ApiServer) || problem.field.is_empty();
+        problem.is_error() && (unusable || problem.kind == "duplicate" || reading.rules.len() < reading.found)
+    };
+    let fatal: Vec<_> = reading.problems.iter().filter(is_fatal).take(10).map(describe).collect();
+    if !fatal.is_empty() {
+        bail!("{}", fatal.join("\n"));
+    }
+    if reading.rules.is_empty() {
+        bail!("{name} holds no NodeReadinessRule");
+    }
+    for problem in reading.problems.iter().filter(|problem| problem.severity > Severity::Info).take(10) {
+        _ = writeln!(std::io::stderr(), "{}: {}", problem.severity, describe(problem));
+    }
+    Ok(reading.rules)
+}
+
+fn as_text(cluster: &Cluster, rule: &Rule, mut radius: BlastRadius, now: Time) -> String {
+    let when = if radius.scenario == Scenario::Now { "if enforced now" } else { "if every selected node fails" };
+    let headline = format!("{} ({}), {when}: {}", rule.name, radius.taint, radius.summary());
+    // The findings below tell them in full.
+    radius.deadlocks.clear();
+    let mut remarks = radius.remarks();
+    if radius.scenario == Scenario::Now {
+        let worst = blast_radius(cluster, rule, Scenario::AllFail, now).summary();
+        remarks.push(Remark::plain("at worst", format!("{worst}, if every selected node fails (see --all-fail)")));
+    }
+    if cluster.saved_at.is_some() && radius.evictions().is_some_and(|pods| pods > 0) {
+        remarks.push(Remark::plain("note", "only the pods and budgets in the saved files are counted"));
+    }
+    format!("{}\n{}", printable(&headline), report::remarks_text(&remarks))
+}
+
+/// What rests on pods is null where they could not be read.
+fn as_json(radius: &BlastRadius) -> Value {
+    let pods = |field: &dyn Fn(&PodImpact) -> Value| radius.pods.as_ref().map(field);
+    let breaches = radius.pods.as_ref().and_then(|pods| pods.breached_budgets.as_ref());
+    let steadiness = &radius.steadiness;
+    json!({
+        "name": radius.rule,
+        "scenario": radius.scenario,
+        "selected": radius.selected,
+        "held": radius.held,
+        "toAdd": radius.to_add,
+        "toRemove": radius.to_remove,
+        "spared": radius.spared,
+        "byPool": radius.by_pool,
+        "byZone": radius.by_zone,
+        "capacity": radius.capacity,
+        "signal": {
+            "reporting": steadiness.reporting,
+            "lastChange": steadiness.last_change.map(|since| since.at),
+            "changedThisHour": steadiness.changed_this_hour,
+        },
+        "evicted": pods(&|pods| {
+            let mut evicted: Vec<_> = pods.evicted.iter().collect();
+            evicted.sort_by_key(|eviction| &eviction.pod.key);
+            evicted.into_iter().map(eviction_json).collect()
+        }),
+        "maybeEvicted": pods(&|pods| json!(pods.uncertain)),
+        "stranded": pods(&|pods| {
+            let mut stranded: Vec<&Key> = pods.with(Replacement::Stranded).map(|pod| &pod.key).collect();
+            stranded.sort();
+            json!(stranded)
+        }),
+        "breachedBudgets": breaches.map(|all| all.iter().map(|breach| &breach.budget).collect::<Vec<_>>()),
+        "workloadsAtZero": pods(&|pods| pods.at_zero.iter().map(|it| json!({"kind": it.kind, "name": it.key})).collect()),
+        "evictedReporters": pods(&|pods| json!(pods.reporters)),
+        "dangers": radius.dangers(),
+    })
+}
+
+fn eviction_json(Eviction { pod, after_seconds, replacement }: &Eviction) -> Value {
+    let word: &str = replacement.into();
+    let mut fields = json!({"pod": pod.key, "afterSeconds": after_seconds, "node": pod.node, "replacement": word});
+    if let Replacement::Unknown(cause) = replacement {
+        fields["notModelled"] = cause.to_string().into();
+    }
+    if pod.shape.local_data {
+        fields["emptyDir"] = true.into();
+    }
+    fields
 }

@@ -5,12 +5,15 @@ use std::{
     process::ExitCode,
 };
 
-use color_eyre::eyre::{Result, WrapErr};
+use color_eyre::eyre::{Report, Result, WrapErr, eyre};
+use serde_json::{Value, json};
+use strum::IntoEnumIterator;
 use unicode_width::UnicodeWidthStr;
 
+use super::Globals;
 use crate::{
     analysis::Finding,
-    model::{Cluster, Remark, Severity, Time, printable, some_of},
+    model::{Cluster, Kind, Remark, Severity, Str, Time, clip, printable, some_of},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -50,6 +53,31 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(value)? + "\n")
 }
 
+/// Every kind that nodegate reads, as far as it may.
+pub async fn whole_cluster(globals: &Globals) -> Result<Cluster> {
+    globals.snapshot(&Kind::iter().collect::<Vec<_>>()).await
+}
+
+pub fn require(cluster: &Cluster, kind: Kind) -> Result<()> {
+    cluster.feed(kind).outage.as_ref().map_or(Ok(()), |outage| Err(eyre!("{}", outage.message)))
+}
+
+/// Why each kind that is missing could not be read, by its resource name.
+pub fn unread(cluster: &Cluster) -> Value {
+    Kind::iter().filter_map(|kind| Some((kind.resource(), &*cluster.feed(kind).outage.as_ref()?.message))).collect()
+}
+
+/// An error that offers the nearest of the names that there are.
+pub fn no_such<'a>(noun: &str, name: &str, names: impl Iterator<Item = &'a Str>) -> Report {
+    let wanted = clip(name, 253);
+    let distances =
+        names.map(|known| (if known.starts_with(wanted) { 0 } else { strsim::osa_distance(wanted, known) }, known));
+    match distances.min().filter(|(distance, _)| *distance <= 2) {
+        Some((_, near)) => eyre!("there is no {noun} {name}; did you mean {near}?"),
+        None => eyre!("there is no {noun} {name}"),
+    }
+}
+
 /// The time that a report speaks of: for saved files, when they were saved.
 pub fn now(cluster: &Cluster) -> Time {
     cluster.saved_at.unwrap_or_else(chrono::Utc::now)
@@ -60,12 +88,26 @@ pub fn remarks_text(remarks: &[Remark]) -> String {
     table(remarks.iter().map(|remark| [format!("  {:9}", remark.label), remark.text.clone()]))
 }
 
+pub fn remarks_json(remarks: &[Remark]) -> Value {
+    remarks.iter().map(|remark| json!({"label": remark.label, "text": remark.text})).collect()
+}
+
+/// The texts that are not empty, with a blank line between them.
+pub fn paragraphs(texts: impl IntoIterator<Item = String>) -> String {
+    let texts = texts.into_iter().filter(|text| !text.is_empty());
+    texts.map(|text| text.trim_end().to_owned() + "\n").collect::<Vec<_>>().join("\n")
+}
+
+/// Raw: whoever shows it makes it printable.
+pub fn headline(finding: &Finding) -> String {
+    let rule = finding.rule.as_ref().map(|rule| format!(" (rule {rule})")).unwrap_or_default();
+    format!("{}: {}{rule}: {}", finding.severity, finding.kind, finding.message)
+}
+
 /// Each finding as a headline, its evidence and its fix, with a blank line after it.
 pub fn findings_text(findings: &[Finding], now: Time) -> String {
     let mut text = String::new();
     for finding in findings {
-        let rule = finding.rule.as_ref().map(|rule| format!(" (rule {rule})")).unwrap_or_default();
-        let headline = format!("{}: {}{rule}: {}", finding.severity, finding.kind, finding.message);
         let mut remarks = Vec::new();
         if !finding.nodes.is_empty() {
             let age = finding.since.map(|since| format!(", for {}", since.age(now))).unwrap_or_default();
@@ -73,7 +115,7 @@ pub fn findings_text(findings: &[Finding], now: Time) -> String {
         }
         remarks.extend(finding.details.iter().cloned());
         remarks.extend(finding.fix.iter().flat_map(|fix| crate::analysis::fix_remarks(fix)));
-        text += &format!("{}\n{}\n", printable(&headline), remarks_text(&remarks));
+        text += &format!("{}\n{}\n", printable(&headline(finding)), remarks_text(&remarks));
     }
     text
 }

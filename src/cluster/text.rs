@@ -3,10 +3,10 @@
 use std::{
     fs::File,
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use color_eyre::eyre::{Result, bail, eyre};
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// The most that [`read_text`] takes, in bytes.
@@ -37,4 +37,24 @@ pub fn read_text(path: &Path) -> Result<String> {
         let line = memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count() + 1;
         eyre!("cannot read {name}: line {line} is not UTF-8; save the file as UTF-8")
     })
+}
+
+/// The path itself or, for a folder, the manifests in and below it. Hidden entries and links to folders are left out.
+pub fn gather_files(path: &Path, extensions: &[&str], paths: &mut Vec<PathBuf>) -> Result<()> {
+    if path == "-" || !path.is_dir() {
+        paths.push(path.into());
+        return Ok(());
+    }
+    let entries = path.read_dir().and_then(Iterator::collect);
+    let mut entries: Vec<_> = entries.wrap_err_with(|| format!("cannot read {}", path.display()))?;
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+        let path = entry.path();
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let is_manifest = path.is_file() && extensions.iter().any(|known| extension == *known);
+        if is_manifest || entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            gather_files(&path, extensions, paths)?;
+        }
+    }
+    Ok(())
 }

@@ -15,6 +15,7 @@ pub const GUEST_PREFIX: &str = "nodegate-console-";
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Lease {
+    pub name: Str,
     pub namespace: Str,
     /// Empty when it was given up.
     pub holder: Str,
@@ -54,6 +55,8 @@ struct Wire {
 #[derive(Deserialize)]
 struct Metadata {
     #[serde(default)]
+    name: Str,
+    #[serde(default)]
     namespace: Str,
 }
 
@@ -68,6 +71,7 @@ struct Spec {
 impl From<Wire> for Lease {
     fn from(Wire { metadata, spec }: Wire) -> Self {
         Self {
+            name: metadata.name,
             namespace: metadata.namespace,
             holder: spec.holder_identity.unwrap_or_default(),
             renewed: spec.renew_time,

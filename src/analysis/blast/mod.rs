@@ -13,10 +13,10 @@ pub use self::{
     fleet::{Capacity, Part, Steadiness},
     pods::{Breach, Eviction, PodImpact, Replacement},
 };
-use super::{Finding, findings::deadlocks, placement::Slot};
+use super::{Finding, as_enforced, findings::deadlocks, placement::Slot};
 use crate::{
     gate::{Outcome, Standing, evaluate, outcome, selected_and_held},
-    model::{Cluster, Effect, Kind, Need, Node, Rule, Status, Str, Taint, Time, count},
+    model::{Cluster, Effect, Kind, Need, Node, Rule, Severity, Status, Str, Taint, Time, count},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -59,7 +59,7 @@ pub struct BlastRadius {
 
 /// What `rule` would do if it were enforcing, in place of any rule of the same name.
 pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Time) -> BlastRadius {
-    let rule = &rule.enforced();
+    let rule = &as_enforced(cluster, rule);
     let acting = match scenario {
         Scenario::Now => rule.clone(),
         Scenario::AllFail => unsatisfiable(rule),
@@ -156,6 +156,27 @@ impl BlastRadius {
         let most = (holds * 2 > self.selected)
             .then(|| format!("it holds {holds} of {}", count(self.selected, "selected node")));
         eviction.into_iter().chain(deadlocks).chain(most).collect()
+    }
+
+    /// The harm to pods, for reports whose exit code should tell of it.
+    pub fn findings(&self) -> Vec<Finding> {
+        let harms = self.pods.as_ref().map(|pods| {
+            let breached = pods.breached_budgets.as_ref().map_or(0, Vec::len);
+            let stranded = pods.with(Replacement::Stranded).count();
+            let harms = [
+                ("evicts", pods.live().count(), "pod"),
+                ("strands", stranded, "replacement"),
+                ("breaches", breached, "budget"),
+            ];
+            let harms = harms.into_iter().filter(|(_, number, _)| *number > 0);
+            harms.map(|(verb, number, noun)| format!("{verb} {}", count(number, noun))).collect::<Vec<_>>().join(", ")
+        });
+        let harms = harms.unwrap_or("may evict pods, which could not be read".into());
+        if harms.is_empty() || self.to_add.is_empty() {
+            return vec![];
+        }
+        let finding = Finding::new("eviction", Severity::Warning, format!("enforcing it {harms}"));
+        vec![Finding { rule: Some(self.rule.clone()), nodes: self.to_add.clone(), ..finding }]
     }
 
     /// Whether it does harm that somebody who agreed to `before` has not seen.

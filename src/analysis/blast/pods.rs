@@ -36,7 +36,8 @@ pub struct Eviction {
     pub replacement: Replacement,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Replacement {
     Fits,
     /// It fits on no node. Among replicas, which ones are left over is chance.

@@ -60,6 +60,10 @@ pub fn locks<'a>(cluster: &'a Cluster, gates: &[Gate<'a>], node: &'a Node, now: 
         taint.key.starts_with("node.kubernetes.io/")
             || startup_taint_owner(taint).is_some()
             || judged.iter().any(|(gate, _)| gate.rule.spec.taint.same_as(taint))
+            || cluster
+                .rules
+                .values()
+                .any(|rule| !rule.spec.dry_run && rule.spec.taint.same_as(taint) && rule.selects(node))
     };
     let present = Scene {
         cluster,

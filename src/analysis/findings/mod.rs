@@ -15,7 +15,7 @@ pub(super) use deadlock::deadlocks;
 pub(super) use taints::{knows_the_rules, orphan_reason, startup_taint_owner};
 pub(super) use unreported::misspelling;
 
-use super::Finding;
+use super::{Finding, as_enforced, trust};
 use crate::model::{Cluster, Kind, Node, Remark, Rule, Severity, Str, Time, Tone};
 
 /// Everything that is wrong with the cluster's rules and the nodes that they gate.
@@ -44,9 +44,16 @@ pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
     worst_first(found)
 }
 
+/// [`findings`], with what the nodes' own records show to be wrong with protected labels.
+pub fn all_findings(cluster: &Cluster, trusted_prefixes: &[String], now: Time) -> Vec<Finding> {
+    let mut found = findings(cluster, now);
+    found.extend(trust::findings(cluster, trusted_prefixes, now).into_iter().filter(|it| it.severity > Severity::Info));
+    worst_first(found)
+}
+
 /// What would be wrong with `rule` if it were enforced, in place of any rule of the same name.
 pub fn rule_findings(cluster: &Cluster, rule: &Rule, now: Time) -> Vec<Finding> {
-    let rule = &rule.enforced();
+    let rule = &as_enforced(cluster, rule);
     let mut found = deadlocks(cluster, Some(rule), now);
     found.extend(flaws(cluster, rule, &selected(cluster, rule), &found, now));
     found.extend(taints::shared(cluster, Some(rule)));

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::names;
 use crate::{
     analysis::{Finding, conditions::PATIENCE, kubectl},
+    gate::put_there,
     model::{
         Cause, Cluster, Kind, Node, READINESS_PREFIX, Remark, Rule, Severity, Since, Str, Taint, Time, count, some_of,
     },
@@ -28,8 +29,10 @@ pub fn startup_taint_owner(taint: &Taint) -> Option<&'static str> {
 /// Why no rule will lift this readiness taint, if none will.
 pub fn orphan_reason(cluster: &Cluster, node: &Node, taint: &Taint) -> Option<String> {
     let owners = || cluster.rules.values().filter(|rule| rule.spec.taint.same_as(taint));
-    let manages =
-        |rule: &Rule| (!rule.spec.dry_run || rule.deleting) && (rule.selects(node) || rule.recorded_as_held(node));
+    let manages = |rule: &Rule| {
+        (!rule.spec.dry_run || rule.deleting)
+            && (rule.selects(node) || rule.recorded_as_held(node) || put_there(rule, node))
+    };
     if !taint.is_readiness() || owners().any(|rule| manages(rule)) {
         return None;
     }

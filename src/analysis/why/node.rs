@@ -16,7 +16,7 @@ use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub struct WhyNode {
-    /// The rules that select it and whose taint it carries. A dry run holds nothing.
+    /// The rules that select it and whose taint it carries.
     pub held_by: Vec<Str>,
     pub remarks: Vec<Remark>,
     pub fix: Option<String>,
@@ -38,7 +38,7 @@ pub(super) struct Story {
 }
 
 pub fn held_by<'a>(cluster: &'a Cluster, node: &'a Node) -> impl Iterator<Item = &'a Rule> {
-    cluster.rules.values().map(AsRef::as_ref).filter(|rule| !rule.spec.dry_run && rule.holds(node))
+    cluster.rules.values().map(AsRef::as_ref).filter(|rule| rule.holds(node))
 }
 
 pub fn why_node(cluster: &Cluster, node: &Node, now: Time) -> WhyNode {

@@ -118,7 +118,7 @@ fn list_nodes(story: &mut Story, cluster: &Cluster, pod: &Pod, tally: &Tally, fi
 fn follow_taints(story: &mut Story, cluster: &Cluster, pod: &Pod, held: &[&Node], now: Time) {
     let mut trails = BTreeMap::<_, Vec<&Node>>::new();
     for node in held {
-        let rules: Vec<_> = held_by(cluster, node).collect();
+        let rules: Vec<_> = held_by(cluster, node).filter(|rule| !rule.spec.dry_run).collect();
         for taint in node.taints.iter().filter(|taint| pod.shape.is_barred_by(taint)) {
             let owners = rules.iter().filter(|rule| rule.spec.taint.same_as(taint));
             let owner = owners.map(|rule| (unmet_conditions(rule, node, now), &rule.name)).max();

@@ -1,5 +1,91 @@
 //! Reads a cluster from saved files.
 
-pub fn load(_: &[std::path::PathBuf]) -> std::io::Result<crate::model::Cluster> {
-    Err(std::io::ErrorKind::Unsupported.into())
+mod objects;
+mod stream;
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use chrono::Utc;
+use color_eyre::eyre::{Result, bail, eyre};
+
+use self::objects::Objects;
+use super::{gather_files, open_text, source_name};
+use crate::model::{Cause, Cluster, LEASE_NAME, Object, Outage, Time, clip};
+
+/// For one file, in bytes. 150,000 pods as indented JSON take about half of it.
+const SIZE_LIMIT: u64 = 4 << 30;
+const EXTENSIONS: [&str; 5] = ["json", "jsonl", "ndjson", "yaml", "yml"];
+
+/// Files, folders of them, and `-` for standard input. Where an object comes twice, the later one counts.
+/// A kind that they do not hold has an outage in its feed.
+pub fn load(paths: &[PathBuf]) -> Result<Cluster> {
+    let mut objects = Objects::default();
+    for path in paths {
+        let mut files = Vec::new();
+        gather_files(path, &EXTENSIONS, &mut files)?;
+        let before = objects.recognised;
+        for file in &files {
+            objects.absorb(read(file)?);
+        }
+        if objects.recognised == before {
+            bail!("{} holds no Kubernetes object; save some with `kubectl get nodes -o yaml`", source_name(path));
+        }
+    }
+    Ok(assemble(objects))
+}
+
+fn read(path: &Path) -> Result<Objects> {
+    let name = source_name(path);
+    let mut size = if path == "-" { 0 } else { path.metadata().map_or(0, |file| file.len()) };
+    let mut bytes = Vec::new();
+    if size <= SIZE_LIMIT {
+        bytes.reserve_exact(size as usize);
+        let read = open_text(path).and_then(|text| text.take(SIZE_LIMIT + 1).read_to_end(&mut bytes));
+        size = read.map_err(|error| eyre!("cannot read {name}: {error}"))? as u64;
+    }
+    if size > SIZE_LIMIT {
+        bail!("cannot read {name}: it is larger than {} GiB; save each namespace apart", SIZE_LIMIT >> 30);
+    }
+    stream::read(&bytes).map_err(|fault| eyre!("{name}: line {}: {}", fault.line(&bytes), clip(&fault.cause, 400)))
+}
+
+fn assemble(mut objects: Objects) -> Cluster {
+    let saved_at = latest_time(&objects);
+    objects.leases.retain(|lease| lease.name == LEASE_NAME);
+    let mut cluster = Cluster::default();
+    cluster.saved_at = Some(saved_at);
+    let present = &objects.present;
+    fill(&mut cluster, objects.nodes, present, saved_at);
+    fill(&mut cluster, objects.rules, present, saved_at);
+    fill(&mut cluster, objects.leases, present, saved_at);
+    fill(&mut cluster, objects.pods, present, saved_at);
+    fill(&mut cluster, objects.daemon_sets, present, saved_at);
+    fill(&mut cluster, objects.budgets, present, saved_at);
+    cluster
+}
+
+fn fill<T: Object>(cluster: &mut Cluster, objects: Vec<T>, present: &[bool], since: Time) {
+    if present[T::KIND as usize] {
+        return cluster.load(objects);
+    }
+    let resource = T::KIND.resource();
+    let message = format!("the saved files hold no {resource}; add `kubectl get {resource} -A -o json`");
+    cluster.feed_mut(T::KIND).outage = Some(Outage { cause: Cause::Absent, message, since });
+}
+
+/// One node with its clock in the future must not make everything else look old.
+fn latest_time(objects: &Objects) -> Time {
+    let of_nodes = objects.nodes.iter().flat_map(|node| {
+        let conditions = node.conditions.iter().flat_map(|condition| [condition.heartbeat, condition.transition]);
+        conditions.chain(node.taints.iter().map(|taint| taint.time_added)).chain([node.created])
+    });
+    let times = of_nodes
+        .chain(objects.rules.iter().map(|rule| rule.created))
+        .chain(objects.leases.iter().map(|lease| lease.renewed))
+        .chain(objects.pods.iter().map(|pod| pod.created));
+    let now = Utc::now();
+    times.flatten().max_by_key(|time| (*time <= now, *time)).unwrap_or(now)
 }
