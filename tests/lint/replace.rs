@@ -306,24 +306,20 @@ async fn with_nobody_enforcing() {
     let new = parsed(rule("left", "New", json!({})));
     let cluster = lab.store.until(|cluster| cluster.rules.contains_key("left")).await;
     assert!(replace::caveats(&cluster, &old, &new, chrono::Utc::now())[0].text.starts_with("nobody holds the Lease"));
+    // On a store that no watch feeds, so that the clock can run ahead while no request is under way.
+    let still = Store::new(cluster);
     let skip_the_wait = async {
-        loop {
-            let noted = |entry: &Arc<model::Entry>| entry.what.to_string().ends_with("created left-next");
-            if lab.store.snapshot().timeline.unwrap().iter().any(noted) {
-                lab.json.rule("left").await;
-                tokio::time::pause();
-                tokio::time::advance(Duration::from_secs(5)).await;
-                tokio::time::resume();
-            }
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
+        let waiting =
+            |entry: &Arc<model::Entry>| entry.what.to_string().ends_with("waiting for left-next to take over");
+        still.until(|cluster| cluster.timeline.as_ref().unwrap().iter().any(waiting)).await;
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(61)).await;
+        tokio::time::resume();
     };
-    let error = tokio::select! {
-        outcome = replace::start(&lab.api, &lab.store, &old, &new, false) => outcome.unwrap_err(),
-        () = skip_the_wait => unreachable!(),
-    };
+    let error = tokio::join!(replace::start(&lab.api, &still, &old, &new, false), skip_the_wait).0.unwrap_err();
     assert!(error.to_string().contains("no enforcer has taken up left-next"), "{error}");
     assert!(!lab.stored("left").await.deleting);
+    lab.store.until(|cluster| cluster.rules.contains_key("left-next")).await;
     let again = replace::start(&lab.api, &lab.store, &old, &new, false).await.unwrap_err();
     assert!(again.to_string().contains("resume it from left-next"), "{again}");
 

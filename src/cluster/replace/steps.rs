@@ -84,6 +84,7 @@ impl Steps<'_> {
             // Without a finalizer no enforcer has taken it up, and its deletion lifts no taint.
             let current = self.unchanged(outgoing).await?;
             if current.is_enforcing() && current.has_finalizer() {
+                self.note(format!("replacing: waiting for {} to take over", heir.name));
                 self.wait(|cluster| handover(cluster, outgoing, heir)).await?;
             }
             let stands = |found: &Rule| found.uid == heir.uid && !found.deleting;

@@ -22,6 +22,8 @@ pub struct Reading {
     pub problems: Vec<Problem>,
     /// How many documents were meant as rules, whether or not they could be read.
     pub found: usize,
+    /// For each of those, its first line and its index in `rules`.
+    pub outline: Vec<(usize, Option<usize>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +77,7 @@ impl Linter {
         if is_meant_as_rule(document) {
             reading.found += 1;
             let (rule, problems) = self.rule(document);
+            reading.outline.push((document.place.line, rule.is_some().then_some(reading.rules.len())));
             reading.rules.extend(rule);
             let room = PROBLEM_LIMIT.saturating_sub(reading.problems.len());
             // Past the limit, one more error is kept if there is one, so that the verdict stands.
