@@ -165,9 +165,10 @@ impl Ledger {
         let registers = act.write.verb == Verb::Create;
         if registers {
             history.claims.retain(|_, claim| claim.time > act.time);
+        } else {
+            history.add_drops(&mut body);
         }
         let comparable = history.complete && in_order;
-        history.add_drops(&mut body);
         let openshift = registers && body.edits.iter().any(|edit| edit.key == OPENSHIFT_LABEL);
         let by_node = act.write.by_node().is_some();
         let mut deeds = Vec::new();
