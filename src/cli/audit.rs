@@ -3,7 +3,6 @@
 mod markdown;
 
 use std::{
-    cmp::Reverse,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -18,7 +17,7 @@ use super::{
 };
 use crate::{
     analysis::{
-        Evidence, Finding,
+        Evidence, Finding, worst_first,
         trust::{self, BOOTSTRAP_POLICY, Coverage, LabelReport, Ledger},
     },
     cluster::{
@@ -100,7 +99,6 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let time = report::now(&cluster);
     let trust::Audit { mut findings, labels } = trust::audit(&cluster, &trusted_prefixes, &ledger, time);
     findings.extend(guards.findings().into_iter().chain(logs.iter().filter_map(Log::damage)));
-    findings.sort_by_key(|finding| Reverse(finding.severity));
     let record = Record {
         subject,
         time,
@@ -109,7 +107,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
         gaps: KINDS.iter().filter_map(|kind| Some(cluster.feed(*kind).outage.as_ref()?.message.clone())).collect(),
         logs,
         coverage: ledger.coverage,
-        findings,
+        findings: worst_first(findings),
         labels,
         guards,
     };

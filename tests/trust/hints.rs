@@ -147,3 +147,12 @@ fn a_fleet_is_one_finding_with_a_fix_that_is_safe_to_paste() {
     let fix = finding.fix.as_ref().unwrap();
     assert!(fix.starts_with("kubectl label 'node/a; rm x' node/n0 ") && fix.contains("\n# and 11 more"), "{fix}");
 }
+
+#[test]
+fn a_label_that_talos_would_put_back_says_so() {
+    for (list, expected) in [(json!([FIPS]), true), (json!(["other"]), false)] {
+        let annotated = json!({"metadata": {"annotations": {"talos.dev/owned-labels": list.to_string()}}});
+        let cluster = cluster_of([merged(owned("n", "kubelet", &[(FIPS, "true")]), annotated)]);
+        assert_eq!(lines(&findings(&cluster, &[], Utc::now())[0].details).contains("will put it back"), expected);
+    }
+}

@@ -1,5 +1,7 @@
 //! What audit logs prove.
 
+use std::io::Read;
+
 use chrono::Utc;
 use nodegate::{
     analysis::trust::{Ledger, audit},
@@ -103,6 +105,20 @@ fn a_damaged_line_costs_only_that_line() {
     assert_eq!(findings, PLUGIN_OFF);
     assert_eq!((summary.events, summary.unreadable), (21, 2));
     assert!(summary.first_problem.unwrap().starts_with("line 1 "));
+}
+
+#[test]
+fn events_may_span_buffers_up_to_the_limit() {
+    let lines = recorded("off-request");
+    let list = format!(r#"{{"items": [{}]}}"#, lines.repeat(40).trim_end().replace('\n', ","));
+    let (findings, summary) = read(&Cluster::default(), &list);
+    assert_eq!((findings, summary.events), (PLUGIN_OFF.map(String::from).to_vec(), 21 * 40));
+    let endless = |opening: &'static str| opening.as_bytes().chain(std::io::repeat(b'x').take(65 << 20));
+    let mut ledger = Ledger::new(&Cluster::default(), &[]);
+    let summary = read_log(endless("").chain(&b"\n"[..]).chain(lines.as_bytes()), &mut ledger).unwrap();
+    assert_eq!((summary.events, summary.first_problem.as_deref()), (21, Some("line 1 is longer than 64 MiB")));
+    let error = read_log(endless(r#"{"items": [""#), &mut ledger).unwrap_err();
+    assert_eq!(error.to_string(), "an event is larger than 64 MiB");
 }
 
 #[test]

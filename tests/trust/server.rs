@@ -162,7 +162,7 @@ async fn with_the_plugin_off() {
     assert_eq!(seen(&plane, "n").await.version, before.version);
     let disguised = audit(&plane.kubeconfig(), &["--probe", "--as", "other", "--as-group", "system:masters"]).await;
     let because = disguised["guards"]["nodeRestriction"]["because"].as_str().unwrap();
-    assert!(!because.contains("was granted"), "{because}");
+    assert!(because.contains("as system:node:n was granted"), "{because}");
 
     let read_only = Api::from_client(plane.client(), Access::ReadOnly);
     assert_eq!(vouch(&read_only, &before, FIPS).await, Err(ApiError::ReadOnly));

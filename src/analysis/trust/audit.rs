@@ -1,7 +1,5 @@
 //! The nodes as they are, weighed against an audit log.
 
-use std::cmp::Reverse;
-
 use foldhash::HashSet;
 
 use super::{
@@ -11,7 +9,7 @@ use super::{
     origin::{Field, Mark, marks},
 };
 use crate::{
-    analysis::{Evidence, Finding},
+    analysis::{Evidence, Finding, worst_first},
     model::{Cluster, Kind, Node, Str, Time},
 };
 
@@ -42,6 +40,5 @@ pub fn audit(cluster: &Cluster, trusted_prefixes: &[String], log: &Ledger, now: 
     let past = log.findings(|node, field, key, source| standing.contains(&(node, field, key, source)));
     let mut findings = from_marks(cluster, all.into_iter(), now);
     findings.extend(past);
-    findings.sort_by_key(|finding| Reverse(finding.severity));
-    Audit { findings, labels: reports(cluster, trusted_prefixes, correct) }
+    Audit { findings: worst_first(findings), labels: reports(cluster, trusted_prefixes, correct) }
 }

@@ -11,8 +11,8 @@ use super::{
     origin::{Field, Mark, Origin, Source, marks},
 };
 use crate::{
-    analysis::{Evidence, Finding},
-    model::{Cluster, Remark, Severity, Since, Str, Time, Tone, count},
+    analysis::{Evidence, Finding, kubectl::kubectl},
+    model::{Cluster, Remark, Severity, Since, Str, Time, Tone, count, is_label_key},
 };
 
 /// How many nodes one suggested command names.
@@ -54,6 +54,7 @@ pub(super) fn from_marks<'a>(cluster: &Cluster, marks: impl Iterator<Item = Mark
             finding.details.extend(dependants::remarks(cluster, field, &used_by, 4));
             if field == Field::Label {
                 finding.details.extend(Placed::by(cluster, key, &finding.nodes).remarks());
+                finding.details.extend(talos_remark(cluster, key, &finding.nodes));
             }
             let earliest = marks.iter().filter_map(|mark| mark.time).min();
             finding.since = earliest.map(|at| Since { at: at.min(now), estimate: evidence != Evidence::AuditLog });
@@ -62,6 +63,14 @@ pub(super) fn from_marks<'a>(cluster: &Cluster, marks: impl Iterator<Item = Mark
         finding
     };
     groups.into_iter().map(finding).collect()
+}
+
+/// Talos lists the labels that it manages in an annotation, as a JSON array.
+pub(super) fn talos_remark(cluster: &Cluster, key: &str, nodes: &[Str]) -> Option<Remark> {
+    let quoted = format!("{key:?}");
+    let mut lists = nodes.iter().filter_map(|name| cluster.nodes.get(name)?.annotations.get("talos.dev/owned-labels"));
+    let text = "Talos manages this label and will put it back: remove it from the machine config first";
+    lists.any(|list| list.contains(&quoted)).then(|| Remark::new("talos", text, Tone::Warning))
 }
 
 /// kubectl leaves managedFields out of what it saves, unless it is asked.
@@ -149,8 +158,9 @@ pub(super) fn removal(field: Field, key: &str, nodes: &[Str]) -> Option<String> 
     let verb = if field == Field::Label { "label" } else { "annotate" };
     let names: Vec<_> = nodes.iter().take(NODES_IN_A_FIX).map(|node| format!("node/{node}")).collect();
     let dropped = format!("{key}-");
-    let words = ["kubectl", verb].into_iter().chain(names.iter().map(String::as_str)).chain([dropped.as_str()]);
-    let command = shlex::try_join(words).ok().filter(|_| crate::model::is_label_key(key))?;
+    let words = [verb].into_iter().chain(names.iter().map(String::as_str)).chain([dropped.as_str()]);
+    // A file can hold a key that kubectl would take for a flag.
+    let command = is_label_key(key).then(|| kubectl(words))?;
     Some(match nodes.len() - names.len() {
         0 => command,
         more => format!("{command}\n# and {more} more: `nodegate audit -o json` lists them all"),

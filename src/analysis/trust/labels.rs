@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     dependants::{self, Dependant, Dependants, Need, Placed},
-    findings::{evidence_remark, removal, tally, writer_remarks},
+    findings::{evidence_remark, removal, tally, talos_remark, writer_remarks},
     origin::{Field, Mark, Origin, Source, marks},
 };
 use crate::{
@@ -129,6 +129,7 @@ impl LabelReport {
         remarks.extend(report.set_by.first().map(|worst| evidence_remark(worst.origin.evidence)));
         remarks.extend(dependants::remarks(cluster, field, &report.used_by, usize::MAX));
         remarks.extend(report.placed.remarks());
+        remarks.extend(talos_remark(cluster, key, &report.flagged));
         if let Some(fix) = removal(field, key, &report.flagged).filter(|_| !report.flagged.is_empty()) {
             remarks.extend(fix_remarks(&fix));
         }

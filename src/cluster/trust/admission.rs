@@ -68,7 +68,7 @@ pub(super) async fn from_probe(api: &Api, node: &Node) -> Check {
         }
         Err(error) => Check::new(Answer::Unknown, format!("the dry run as {user} proves nothing: {error}")),
         Ok(_) => {
-            // `--as`, or a proxy on the way, can replace the identity that we asked for.
+            // A proxy on the way can replace the identity that we asked for.
             let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
             let who = api.send(as_node(Call::create("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review)));
             match who.await.and_then(|reply| reply.json::<Value>()) {

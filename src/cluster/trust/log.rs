@@ -1,17 +1,8 @@
 //! Streaming an audit log into a ledger: JSON Lines, or JSON documents such as an EventList.
 
-use std::{
-    cell::Cell,
-    collections::BTreeMap,
-    fmt,
-    io::{self, BufRead, BufReader, Read},
-};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
-use serde::{
-    Serialize,
-    de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use serde::{Serialize, de::IgnoredAny};
 
 use crate::analysis::trust::Ledger;
 
@@ -93,6 +84,15 @@ impl Sink<'_> {
         }
     }
 
+    fn next_number(&self) -> u64 {
+        self.summary.events + self.summary.unreadable + 1
+    }
+
+    fn take_item(&mut self, event: &[u8]) {
+        let number = self.next_number();
+        self.take(event, || format!("item {number}"));
+    }
+
     fn fail(&mut self, problem: impl FnOnce() -> String) {
         self.summary.unreadable += 1;
         self.summary.first_problem.get_or_insert_with(problem);
@@ -100,91 +100,111 @@ impl Sink<'_> {
 }
 
 fn read_documents(input: impl Read, sink: &mut Sink) -> io::Result<()> {
-    let budget = Cell::new(LARGEST_EVENT);
-    let mut parser = serde_json::Deserializer::from_reader(BufReader::new(Rationed { input, budget: &budget }));
-    while parser.end().is_err() {
-        match (Events { sink, budget: &budget }).deserialize(&mut parser) {
-            Ok(()) => {}
-            Err(error) if error.is_io() => return Err(error.into()),
-            Err(error) => {
-                sink.fail(|| format!("the rest cannot be read: {error}"));
-                break;
+    match (Documents { input, buffer: Vec::new(), at: 0 }).read(sink) {
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) => {
+            let number = sink.next_number();
+            sink.fail(|| format!("item {number} is cut off or damaged, and the reading ends there"));
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}
+
+/// Walks the outer layer by hand, and parses each value from a buffer, which is several times quicker than from a reader.
+struct Documents<R> {
+    input: R,
+    buffer: Vec<u8>,
+    at: usize,
+}
+
+impl<R: Read> Documents<R> {
+    fn read(&mut self, sink: &mut Sink) -> io::Result<()> {
+        while self.peek()?.is_some() {
+            if self.take(b'[')? {
+                self.items(sink)?;
+            } else if self.take(b'{')? {
+                self.object(sink)?;
+            } else {
+                return Err(ErrorKind::InvalidData.into());
             }
         }
-    }
-    Ok(())
-}
-
-/// Fails once more has been read than the budget, which each event fills up again.
-struct Rationed<'a, R> {
-    input: R,
-    budget: &'a Cell<usize>,
-}
-
-impl<R: Read> Read for Rationed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.budget.get() == 0 {
-            return Err(io::Error::other(format!("an event is larger than {} MiB", LARGEST_EVENT >> 20)));
-        }
-        let read = self.input.read(buffer)?;
-        self.budget.set(self.budget.get().saturating_sub(read));
-        Ok(read)
-    }
-}
-
-/// An array of events, an object with such `items`, or one event.
-struct Events<'a, 'l> {
-    sink: &'a mut Sink<'l>,
-    budget: &'a Cell<usize>,
-}
-
-impl Events<'_, '_> {
-    fn take(&mut self, event: &str) {
-        let number = self.sink.summary.events + self.sink.summary.unreadable + 1;
-        self.sink.take(event.as_bytes(), || format!("item {number}"));
-        self.budget.set(LARGEST_EVENT);
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Events<'_, '_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<(), D::Error> {
-        from.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Events<'_, '_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an audit event or a list of them")
-    }
-
-    fn visit_unit<E>(self) -> Result<(), E> {
         Ok(())
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
-        while let Some(event) = items.next_element::<Box<RawValue>>()? {
-            self.take(event.get());
+    fn items(&mut self, sink: &mut Sink) -> io::Result<()> {
+        while !self.take(b']')? {
+            sink.take_item(self.value()?);
         }
         Ok(())
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
-        let (mut fields, mut is_list) = (BTreeMap::<String, Box<RawValue>>::new(), false);
-        while let Some(name) = map.next_key::<String>()? {
-            if name == "items" {
-                is_list = true;
-                map.next_value_seed(Events { sink: self.sink, budget: self.budget })?;
+    /// A list if it has `items`, and else one event, which is put together again.
+    fn object(&mut self, sink: &mut Sink) -> io::Result<()> {
+        let (mut event, mut is_list) = (b"{".to_vec(), false);
+        while !self.take(b'}')? {
+            let name = self.value()?.to_vec();
+            is_list |= name == br#""items""#;
+            if name == br#""items""# && self.take(b'[')? {
+                self.items(sink)?;
             } else {
-                fields.insert(name, map.next_value()?);
+                event.extend([&name, &b":"[..], self.value()?, b","].concat());
+                within_limit(event.len())?;
             }
         }
         if !is_list {
-            self.take(&serde_json::to_string(&fields).map_err(serde::de::Error::custom)?);
+            event.pop();
+            event.push(b'}');
+            sink.take_item(&event);
         }
         Ok(())
     }
+
+    /// The next byte that is not white space or a separator, left unread.
+    fn peek(&mut self) -> io::Result<Option<u8>> {
+        loop {
+            match self.buffer.get(self.at).copied() {
+                Some(b',' | b':' | b' ' | b'\t' | b'\r' | b'\n') => self.at += 1,
+                None if self.fill()? => {}
+                next => return Ok(next),
+            }
+        }
+    }
+
+    fn take(&mut self, byte: u8) -> io::Result<bool> {
+        let found = self.peek()? == Some(byte);
+        self.at += usize::from(found);
+        Ok(found)
+    }
+
+    fn value(&mut self) -> io::Result<&[u8]> {
+        self.peek()?;
+        loop {
+            let mut values = serde_json::Deserializer::from_slice(&self.buffer[self.at..]).into_iter::<IgnoredAny>();
+            let (parsed, length) = (values.next(), values.byte_offset());
+            match parsed {
+                Some(Ok(_)) => {
+                    self.at += length;
+                    return Ok(&self.buffer[self.at - length..self.at]);
+                }
+                Some(Err(error)) if !error.is_eof() => return Err(error.into()),
+                _ if self.fill()? => {}
+                _ => return Err(ErrorKind::UnexpectedEof.into()),
+            }
+        }
+    }
+
+    /// At least doubles what is unread, so that a large value is parsed only a few times. False at the end.
+    fn fill(&mut self) -> io::Result<bool> {
+        self.buffer.drain(..std::mem::take(&mut self.at));
+        within_limit(self.buffer.len())?;
+        let more = self.buffer.len().max(BUFFER) as u64;
+        Ok(self.input.by_ref().take(more).read_to_end(&mut self.buffer)? > 0)
+    }
+}
+
+fn within_limit(bytes: usize) -> io::Result<()> {
+    if bytes < LARGEST_EVENT {
+        return Ok(());
+    }
+    Err(io::Error::other(format!("an event is larger than {} MiB", LARGEST_EVENT >> 20)))
 }
