@@ -17,8 +17,9 @@ use super::{
 };
 use crate::{
     analysis::{
-        Evidence, Finding, worst_first,
+        Evidence, Finding,
         trust::{self, BOOTSTRAP_POLICY, Coverage, LabelReport, Ledger},
+        worst_first,
     },
     cluster::{
         self, Access, LocateError, open_text, source_name,
@@ -140,7 +141,8 @@ async fn look(args: &Args, globals: &Globals) -> Result<(String, Cluster, Guards
     }
     let cluster = cluster::snapshot(&api, &KINDS).await;
     if let Some(outage) = &cluster.feed(Kind::Nodes).outage {
-        bail!("{}", outage.message);
+        let alone = if args.audit_log.is_empty() { "" } else { "\nto read the log alone, set KUBECONFIG=/dev/null" };
+        bail!("{}{alone}", outage.message);
     }
     let probed = cluster.nodes.values().next().filter(|_| args.probe);
     let mut guards = guards(&api, probed.map(AsRef::as_ref)).await;
@@ -158,10 +160,11 @@ fn read(path: &Path, ledger: &mut Ledger) -> Result<Log> {
 
 impl Log {
     fn damage(&self) -> Option<Finding> {
-        let LogSummary { unreadable, first_problem, .. } = &self.summary;
+        let LogSummary { events, unreadable, first_problem } = &self.summary;
         let others =
             if *unreadable > 1 { format!(", and {} more were skipped", unreadable - 1) } else { String::new() };
-        let message = format!("{}: {}{others}", self.file, first_problem.as_ref()?);
+        let problem = first_problem.as_deref().or((*events == 0).then_some("it is empty, and so proves nothing"))?;
+        let message = format!("{}: {problem}{others}", self.file);
         Some(Finding { evidence: Some(Evidence::None), ..Finding::new("unreadable-events", Severity::Info, message) })
     }
 }

@@ -98,6 +98,12 @@ async fn cluster_text_stays_text() {
 }
 
 #[tokio::test]
+async fn an_empty_log_is_not_called_clean() {
+    let run = Run::of(&["audit", "--audit-log", "-"]).await;
+    assert!(run.out.starts_with("info: unreadable-events: standard input: it is empty"), "{run:?}");
+}
+
+#[tokio::test]
 async fn bad_input_is_named() {
     for (arguments, says) in [
         (&["--audit-log", "absent.log"][..], "cannot read absent.log: No such file"),
