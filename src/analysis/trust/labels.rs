@@ -104,7 +104,7 @@ impl LabelReport {
         let tally = tally(marks);
         let set_by = tally.iter().map(|(origin, nodes)| SetBy { origin: origin.0.clone(), nodes: nodes.len() });
         let set_by: Vec<_> = set_by.collect();
-        let unread = field == Field::Label && !cluster.feed(Kind::Pods).listed;
+        let unread = !cluster.feed(if field == Field::Label { Kind::Pods } else { Kind::Rules }).listed;
         let mut report = Self {
             key: key.clone(),
             field,
