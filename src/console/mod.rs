@@ -1,5 +1,6 @@
 //! The terminal console.
 
 mod config;
+pub mod editor;
 
 pub use config::*;

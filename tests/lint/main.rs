@@ -3,6 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod command;
+mod editor;
+mod files;
 mod reading;
 mod replace;
 mod server;

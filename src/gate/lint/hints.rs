@@ -1,10 +1,12 @@
 //! Guesses at what an author meant.
 
+use std::borrow::Cow;
+
 use super::{
     schema::{Form, Schema},
     yaml::Scalar,
 };
-use crate::model::{HOLD_AFTER, READINESS_PREFIX, RELEASE_AFTER, clip};
+use crate::model::{HOLD_AFTER, READINESS_PREFIX, RELEASE_AFTER, clip, printable};
 
 /// The user's text in quotes, cut short.
 pub fn quoted(text: &str) -> String {
@@ -29,7 +31,15 @@ pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Op
 pub fn written(word: &str) -> String {
     let plain = word.starts_with(|c: char| c.is_ascii_alphanumeric())
         && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    if plain && Scalar::of_unquoted(word) == Scalar::Text { word.into() } else { serde_json::json!(word).to_string() }
+    if plain && Scalar::of_unquoted(word) == Scalar::Text {
+        return word.into();
+    }
+    // JSON's escapes are YAML's too, but JSON lets some characters through that YAML and terminals act on.
+    let escaped = |c: char| match printable(c.encode_utf8(&mut [0; 4])) {
+        Cow::Borrowed(same) if !matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}') => same.to_owned(),
+        _ => format!("\\u{:04x}", u32::from(c)),
+    };
+    serde_json::json!(word).to_string().chars().map(escaped).collect()
 }
 
 pub fn for_choice(field: &str, word: &str, schema: Schema) -> String {

@@ -30,6 +30,11 @@ const HEALTHY: [(&str, Status); 7] = [
     ("ReadonlyFilesystem", Status::False),
 ];
 
+/// What a healthy node reports, for the conditions where that is well known.
+pub fn healthy_status(kind: &str) -> Option<Status> {
+    HEALTHY.into_iter().find(|(known, _)| *known == kind).map(|(_, status)| status)
+}
+
 const ANNOTATION_BYTES: usize = 256 << 10;
 const LABEL_SYNTAX: &str = "use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
 const KEY_SYNTAX: &str = "write a name of at most 63 letters, digits, '-', '_' and '.', after an optional domain/";

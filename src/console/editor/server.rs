@@ -1,0 +1,52 @@
+//! Finds the lines that an API server's warnings and refusals are about.
+
+use crate::{
+    gate::lint::{Problem, yaml},
+    model::Severity,
+};
+
+pub const KIND: &str = "server";
+const ROOTS: [&str; 2] = ["spec.", "metadata."];
+
+/// The rule that was sent starts on `line`, from 1.
+pub fn problems(text: &str, line: usize, answer: &Result<Vec<String>, String>) -> Vec<Problem> {
+    let (severity, verb, messages) = match answer {
+        Ok(warnings) => (Severity::Warning, "warns", warnings.iter().map(String::as_str).collect()),
+        Err(refusal) => (Severity::Error, "refuses it", causes(refusal)),
+    };
+    let listed = |document: yaml::Yaml| document.get("items").map_or(vec![document.clone()], |it| it.items().to_vec());
+    let rule = yaml::documents(text).flatten().flat_map(listed).find(|document| document.place.line >= line);
+    let problems = messages.into_iter().map(|message| {
+        let field = field_in(message);
+        let problem = Problem::new(KIND, severity, format!("the server {verb}: {message}")).field(field);
+        let problem = if field == "metadata.name" && message.ends_with("already exists") {
+            problem.mend("choose another name, or edit that rule")
+        } else {
+            problem
+        };
+        match rule.as_ref().filter(|_| !field.is_empty()) {
+            Some(rule) => problem.at(rule.locate(field)),
+            None => problem,
+        }
+    });
+    problems.collect()
+}
+
+/// A refusal reads `KIND "NAME" is invalid: [FIELD: CAUSE, FIELD: CAUSE]`, with no brackets around a single cause.
+fn causes(refusal: &str) -> Vec<&str> {
+    let Some((_, list)) = refusal.split_once(" is invalid: ") else { return vec![refusal] };
+    let list = list.strip_prefix('[').and_then(|list| list.strip_suffix(']')).unwrap_or(list);
+    let starts_cause = |rest: &str| ROOTS.iter().chain(&["<nil>"]).any(|root| rest.starts_with(root));
+    let ends = list.match_indices(", ").map(|(at, _)| at).filter(|at| starts_cause(&list[at + 2..]));
+    let mut start = 0;
+    let causes = ends.chain([list.len()]).map(|end| &list[std::mem::replace(&mut start, end + 2)..end]);
+    // What the server adds when it stops short of the CEL rules.
+    causes.filter(|cause| !cause.contains("some validation rules were not checked")).collect()
+}
+
+fn field_in(message: &str) -> &str {
+    let mut words = message.split([' ', '"', ':', ',']).map(|word| word.trim_start_matches('['));
+    let named = words.find(|word| ROOTS.iter().any(|root| word.starts_with(root)));
+    let known = [("already exists", "metadata.name"), ("NoExecute", "spec.taint.effect")];
+    named.or_else(|| known.iter().find(|(clue, _)| message.contains(clue)).map(|(_, field)| *field)).unwrap_or_default()
+}
