@@ -1,0 +1,118 @@
+//! Whose taint it is: selectors that nodes leave, rules that share a taint, and other writers.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use futures::FutureExt;
+use serde_json::json;
+
+use crate::{
+    support::{merged, taint},
+    tap::{Fate, Seen},
+    world::{AGENT, World, elsewhere, gate, tainted},
+};
+
+pub async fn a_node_that_leaves_the_selector_is_released(w: World) {
+    let _controller = w.start();
+    w.add_rule("gpu").await;
+    w.add_node_with("unlabelled", &[(AGENT, "True")], merged(elsewhere(), tainted([gate("gpu")]))).await;
+    w.add_node("leaver", "False").await;
+    w.await_gates("leaver", "gpu").await;
+    w.patch_node("leaver", elsewhere()).await;
+    w.await_gates("leaver", "").await;
+
+    // Once released, it is a stranger like any other.
+    w.settle().await;
+    w.patch_node("leaver", tainted([gate("gpu")])).await;
+    w.settle().await;
+    w.remove_rule("gpu").await;
+    assert_eq!((w.gates("leaver").await, w.gates("unlabelled").await), ("gpu".into(), "gpu".into()));
+}
+
+pub async fn the_status_remembers_while_no_controller_runs(w: World) {
+    let controller = w.start();
+    w.add_node_with("adopted", &[], tainted([gate("gpu")])).await;
+    w.add_rule("gpu").await;
+    w.await_status("gpu", "a held node", |status| status["nodeEvaluations"][0]["taintStatus"] == "Present").await;
+    drop(controller);
+    w.patch_node("adopted", elsewhere()).await;
+    let _controller = w.start();
+    w.await_gates("adopted", "").await;
+}
+
+pub async fn a_crash_before_the_status_strands_no_node(w: World) {
+    w.tap.on(Seen::writes_status, Fate::Refuse(500));
+    let controller = w.start();
+    let rule = w.add_rule("gpu").await;
+    for node in ["leaver", "stayer"] {
+        w.add_node(node, "False").await;
+        w.await_gates(node, "gpu").await;
+    }
+    drop(controller);
+    w.patch_node("leaver", elsewhere()).await;
+    // A node can copy the annotation, but cannot add the time to a taint that it already has.
+    let copied = json!({"metadata": {"annotations": w.node("leaver").await["metadata"]["annotations"]}});
+    assert!(copied.to_string().contains(rule["metadata"]["uid"].as_str().unwrap()));
+    w.add_node_with("copycat", &[], merged(merged(elsewhere(), copied), tainted([gate("gpu")]))).await;
+
+    let w = w.with_own_tap();
+    let _controller = w.start();
+    w.await_gates("leaver", "").await;
+    w.await_event("leaver", "TaintRemoved").await;
+    assert_eq!(w.gates("copycat").await, "gpu");
+    assert!(w.events("stayer", "TaintAdopted").await.is_empty());
+}
+
+pub async fn rules_that_share_a_taint_never_flap(w: World) {
+    let second = json!({"spec": {"taint": gate("first"), "conditions": [{"type": "B", "requiredStatus": "True"}]}});
+    w.add_rule("first").await;
+    w.add_rule_with("second", second).await;
+    w.add_node_with("split", &[(AGENT, "True"), ("B", "False")], json!({})).await;
+    w.add_node_with("neither", &[], json!({})).await;
+    let _controller = w.start();
+    for node in ["split", "neither"] {
+        w.await_gates(node, "first").await;
+    }
+    // The rule that wants it changes, and the taint stays.
+    w.report("split", "False").await;
+    w.api.set_condition(&w.name("split"), "B", "True").await;
+    w.settle().await;
+    assert_eq!((w.writes_to("split").len(), w.writes_to("neither").len()), (1, 1));
+
+    w.remove_rule("first").await;
+    assert_eq!((w.gates("split").await, w.gates("neither").await), ("".into(), "first".into()));
+    w.remove_rule("second").await;
+    assert_eq!(w.gates("neither").await, "");
+}
+
+pub async fn other_writers_taints_survive_conflicts(w: World) {
+    const CONFLICTS: usize = 10;
+    let theirs = |turn: usize| {
+        merged(taint(&format!("example.com/turn-{turn}"), "NoExecute"), json!({"timeAdded": "2020-01-02T03:04:05Z"}))
+    };
+    w.add_node("busy", "False").await;
+    w.add_rule("cni").await;
+    // Just before each of our writes, another writer swaps its taint for the next one.
+    let (turns, other) = (Arc::new(AtomicUsize::new(0)), w.clone());
+    let interfere = move || {
+        let (turn, other) = (turns.fetch_add(1, Ordering::Relaxed) + 1, other.clone());
+        async move {
+            if turn <= CONFLICTS {
+                other.patch_node("busy", tainted([theirs(turn)])).await;
+            }
+        }
+        .boxed()
+    };
+    w.tap.on(Seen::writes_node, Fate::After(Arc::new(interfere)));
+    let _controller = w.start();
+    w.await_gates("busy", "cni").await;
+    assert_eq!(w.writes_to("busy").len(), CONFLICTS + 1);
+    let taints = w.node("busy").await["spec"]["taints"].take();
+    assert_eq!((&taints[0], taints.as_array().unwrap().len()), (&theirs(CONFLICTS), 2));
+
+    w.report("busy", "True").await;
+    w.await_gates("busy", "").await;
+    assert_eq!(w.node("busy").await["spec"]["taints"], json!([theirs(CONFLICTS)]));
+}

@@ -1,0 +1,218 @@
+//! One scenario's share of a server. Its names are short here, and carry a prefix there.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use nodegate::{
+    cluster::{Access, Api, Store, Watches},
+    controller::{self, Election, Options, Role},
+    model::Kind,
+};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use crate::{
+    support::{self, Json, NODES, RULES, eventually, merged},
+    tap::{SCOPE, Seen, Tap},
+};
+
+/// The condition that rules need unless a scenario says otherwise.
+pub const AGENT: &str = "Agent";
+
+fn next_number() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub api: Json,
+    /// Sees the controller's requests, not the scenario's.
+    pub tap: Tap,
+    server: kube::Client,
+    scope: String,
+}
+
+/// Dropping it is a crash: nothing more is written.
+pub struct Running {
+    pub store: Store,
+    role: watch::Receiver<Role>,
+    stop: CancellationToken,
+    task: AbortOnDropHandle<()>,
+    _watches: Watches,
+}
+
+impl Running {
+    pub fn start(api: Api, store: Store, kinds: &[Kind], options: Options) -> Self {
+        let (stop, role) = (CancellationToken::new(), options.role.subscribe());
+        let watches = Watches::start(&api, &store, kinds);
+        let task = AbortOnDropHandle::new(tokio::spawn(controller::run(api, store.clone(), options, stop.clone())));
+        Self { store, role, stop, task, _watches: watches }
+    }
+
+    pub fn role(&self) -> Role {
+        self.role.borrow().clone()
+    }
+
+    pub async fn await_role(&self, what: &str, check: impl Fn(&Role) -> bool) {
+        eventually(what, || async { check(&self.role()) }).await;
+    }
+
+    pub async fn stop(self) {
+        self.stop.cancel();
+        self.task.await.unwrap();
+    }
+}
+
+pub fn unelected() -> Options {
+    Options { election: Election::Off, ..Options::default() }
+}
+
+/// The taint of the rule with this short name.
+pub fn gate(rule: &str) -> Value {
+    support::taint(&format!("readiness.k8s.io/{rule}"), "NoSchedule")
+}
+
+/// A patch that gives a node these taints.
+pub fn tainted(taints: impl IntoIterator<Item = Value>) -> Value {
+    json!({"spec": {"taints": Vec::from_iter(taints)}})
+}
+
+/// A patch that puts a node in another pool than the one that rules select.
+pub fn elsewhere() -> Value {
+    json!({"metadata": {"labels": {"pool": "other"}}})
+}
+
+impl World {
+    pub fn on(server: kube::Client) -> Self {
+        Self { api: Json::new(server.clone()), tap: Tap::default(), server, scope: format!("s{}", next_number()) }
+    }
+
+    /// The same nodes and rules, for a second controller.
+    pub fn with_own_tap(&self) -> Self {
+        Self { tap: Tap::default(), ..self.clone() }
+    }
+
+    pub fn controller_api(&self, access: Access) -> Api {
+        Api::from_client(self.tap.client(self.server.clone(), &self.scope), access)
+    }
+
+    pub fn start(&self) -> Running {
+        self.start_with(unelected())
+    }
+
+    pub fn start_with(&self, options: Options) -> Running {
+        let kinds = [Kind::Nodes, Kind::Rules, Kind::Leases];
+        let watched = if options.election == Election::Guest { &kinds[..] } else { &kinds[..2] };
+        Running::start(self.controller_api(Access::ReadWrite), Store::default(), watched, options)
+    }
+
+    pub fn name(&self, short: &str) -> String {
+        format!("{}-{short}", self.scope)
+    }
+
+    pub fn node_path(&self, node: &str) -> String {
+        format!("{NODES}/{}", self.name(node))
+    }
+
+    pub fn rule_path(&self, rule: &str) -> String {
+        format!("{RULES}/{}", self.name(rule))
+    }
+
+    pub fn node_object(&self, name: &str, conditions: &[(&str, &str)]) -> Value {
+        support::node(&self.name(name), &[(SCOPE, &self.scope), ("pool", &self.scope)], conditions)
+    }
+
+    /// A selected node whose [`AGENT`] condition has this status.
+    pub async fn add_node(&self, name: &str, status: &str) -> Value {
+        self.add_node_with(name, &[(AGENT, status)], json!({})).await
+    }
+
+    pub async fn add_node_with(&self, name: &str, conditions: &[(&str, &str)], patch: Value) -> Value {
+        self.api.create(NODES, &merged(self.node_object(name, conditions), patch)).await
+    }
+
+    /// A continuous rule that needs [`AGENT`] to be True, and has the taint [`gate`].
+    pub async fn add_rule(&self, name: &str) -> Value {
+        self.add_rule_with(name, json!({})).await
+    }
+
+    pub async fn add_rule_with(&self, name: &str, patch: Value) -> Value {
+        let own = json!({"metadata": {"name": self.name(name), "labels": {SCOPE: self.scope}}});
+        let rule = merged(support::rule(name, &[(AGENT, "True")], &[("pool", &self.scope)]), own);
+        self.api.create(RULES, &merged(rule, patch)).await
+    }
+
+    pub async fn report(&self, node: &str, status: &str) {
+        self.api.set_condition(&self.name(node), AGENT, status).await;
+    }
+
+    pub async fn patch_node(&self, node: &str, patch: Value) {
+        self.api.merge_patch(&self.node_path(node), &patch).await;
+    }
+
+    pub async fn patch_rule(&self, rule: &str, patch: Value) {
+        self.api.merge_patch(&self.rule_path(rule), &patch).await;
+    }
+
+    /// Deletes a rule and waits until it is gone.
+    pub async fn remove_rule(&self, rule: &str) {
+        let path = self.rule_path(rule);
+        self.api.delete(&path).await;
+        eventually(&format!("{path} to go"), || async { !self.api.exists(&path).await }).await;
+    }
+
+    pub async fn node(&self, node: &str) -> Value {
+        self.api.get(&self.node_path(node)).await
+    }
+
+    /// The short names of the node's readiness taints, sorted and joined by commas.
+    pub async fn gates(&self, node: &str) -> String {
+        self.api.readiness_taints(&self.name(node)).await.join(",").replace("readiness.k8s.io/", "")
+    }
+
+    pub async fn await_gates(&self, node: &str, gates: &str) {
+        let what = format!("{} to be held by [{gates}]", self.name(node));
+        eventually(&what, || async { self.gates(node).await == gates }).await;
+    }
+
+    /// The first status of the rule that `check` accepts.
+    pub async fn await_status(&self, rule: &str, what: &str, check: impl Fn(&Value) -> bool) -> Value {
+        let path = self.rule_path(rule);
+        let status = || async { Some(self.api.get(&path).await["status"].take()).filter(&check) };
+        eventually(&format!("the status of {path}: {what}"), status).await
+    }
+
+    /// The short names in a list of a status, joined by commas.
+    pub fn names(&self, list: &Value) -> String {
+        let entries = list.as_array().into_iter().flatten();
+        let names: Vec<_> = entries.map(|entry| entry.as_str().or(entry["nodeName"].as_str()).unwrap()).collect();
+        names.join(",").replace(&self.name(""), "")
+    }
+
+    /// The Events about a node or a rule that have this reason.
+    pub async fn events(&self, about: &str, reason: &str) -> Vec<Value> {
+        let path = "/apis/events.k8s.io/v1/namespaces/default/events";
+        self.api.list(&format!("{path}?fieldSelector=regarding.name%3D{},reason%3D{reason}", self.name(about))).await
+    }
+
+    pub async fn await_event(&self, about: &str, reason: &str) -> Value {
+        let what = format!("the Event {reason} about {}", self.name(about));
+        eventually(&what, || async { self.events(about, reason).await.pop() }).await
+    }
+
+    /// Every attempt of the controller to write this node.
+    pub fn writes_to(&self, node: &str) -> Vec<Seen> {
+        self.tap.seen(|seen| seen.is_write() && seen.path == self.node_path(node))
+    }
+
+    /// Returns once the controller has seen all that happened so far and has acted on it, so that a scenario can
+    /// tell what it did not do. The proof is the status of a dry run, which waits for node writes to end.
+    pub async fn settle(&self) {
+        let name = format!("probe-{}", next_number());
+        self.add_node_with(&name, &[], json!({"metadata": {"labels": {"pool": name}}})).await;
+        let spec = json!({"dryRun": true, "nodeSelector": {"matchLabels": {"pool": name}}});
+        self.add_rule_with(&name, json!({"spec": spec})).await;
+        self.await_status(&name, "its one node", |status| status["dryRunResults"]["affectedNodes"] == 1).await;
+    }
+}
