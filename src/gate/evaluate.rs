@@ -32,16 +32,17 @@ impl Check<'_> {
 
     /// Since when it has surely been met, or unmet. Going from False to Unknown changes neither.
     fn steady_since(&self, node: &Node) -> Option<Time> {
-        let Some((condition, oldest)) = self.condition.and_then(|c| Some((c, c.flips.first()?))) else {
-            return self.since(node);
-        };
+        let Some(condition) = self.condition else { return self.since(node) };
         let met = self.need.met_by(Some(&condition.status));
         let crossing = condition.flips.iter().rfind(|flip| self.need.met_by(flip.from.as_ref()) != met);
-        self.or_since_stale(match crossing {
-            Some(flip) => Some(flip.at),
-            None if condition.flips.len() == FLIPS_KEPT => Some(oldest.at),
-            None => node.seen.first.max(node.seen.condition_dropped).min(Some(oldest.at)),
-        })
+        let reported = match (crossing, condition.flips.first()) {
+            (Some(flip), _) => Some(flip.at),
+            (None, None) => node.condition_since(self.condition),
+            (None, Some(oldest)) if condition.flips.len() == FLIPS_KEPT => Some(oldest.at),
+            (None, Some(oldest)) => node.seen.first.max(node.seen.condition_dropped).min(Some(oldest.at)),
+        };
+        let staleness_matters = self.stale_at.is_some() && self.need.met_by(Some(&Status::Unknown)) != met;
+        self.or_since_stale(reported.max(condition.revived.filter(|_| staleness_matters)))
     }
 
     /// `reported`, unless it is staleness that decides.

@@ -123,7 +123,10 @@ impl Cluster {
         let news = self.news_at(Kind::Nodes, now);
         match (self.nodes.get(&node.name).filter(|old| old.uid == node.uid), news) {
             (Some(old), Some(now)) => {
-                node.follow(old, now);
+                node.follow(old, now, |kind| {
+                    let needing = |rule: &&Arc<Rule>| rule.spec.conditions.iter().any(|need| need.kind == *kind);
+                    self.rules.values().filter(needing).filter_map(|rule| rule.brakes.stale_after).min()
+                });
                 if let Some(timeline) = &mut self.timeline {
                     let rules: Vec<_> = self.rules.values().collect();
                     timeline.record_node(old, &node, rules.into_iter(), now);

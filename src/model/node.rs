@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use chrono::TimeDelta;
 use serde::{Deserialize, Deserializer};
 
-use super::{Labels, Pool, READINESS_PREFIX, Resources, Status, Str, Taint, Time, Writer, null_as_default};
+use super::{Labels, Pool, READINESS_PREFIX, Resources, Status, Str, Taint, Time, Writer, after, null_as_default};
 
 static ALLOCATABLES: Pool<Resources> = Pool::new();
 static SOFTWARE: Pool<Software> = Pool::new();
@@ -78,6 +79,9 @@ pub struct Condition {
     /// The latest changes of status that we saw, oldest first.
     #[serde(skip)]
     pub flips: Vec<Flip>,
+    /// When we last saw a heartbeat end a silence that some rule's `nodegate/stale-after` calls too long.
+    #[serde(skip)]
+    pub revived: Option<Time>,
 }
 
 fn blank_status() -> Status {
@@ -132,12 +136,17 @@ impl Node {
     }
 
     /// Takes over what watching has shown of the same node, and adds what changed.
-    pub(super) fn follow(&mut self, old: &Node, now: Time) {
+    pub(super) fn follow(&mut self, old: &Node, now: Time, stale_after: impl Fn(&str) -> Option<TimeDelta>) {
         self.seen = old.seen;
         let mut changed = self.labels != old.labels;
         for condition in &mut self.conditions {
             let before = old.condition(&condition.kind);
             condition.flips = before.map(|before| before.flips.clone()).unwrap_or_default();
+            let last_beat =
+                before.and_then(|before| before.heartbeat).filter(|beat| condition.heartbeat != Some(*beat));
+            let went_stale = last_beat.and_then(|beat| Some(after(beat, stale_after(&condition.kind)?)));
+            condition.revived =
+                went_stale.filter(|at| *at <= now).map(|_| now).or(before.and_then(|before| before.revived));
             let from = before.map(|before| &before.status);
             if from != Some(&condition.status) {
                 if condition.flips.len() == FLIPS_KEPT {
