@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use chrono::TimeDelta;
+use tokio::time::Instant;
 
 use crate::{
     cluster::{ApiError, backoff},
     gate::Plan,
-    model::{Node, Str, Taint, Time},
+    model::{Node, Str, Taint},
 };
 
 /// This many failures in a row are reported in a status or an Event.
@@ -16,16 +16,16 @@ pub const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// Conflicts are the normal price of sharing a node, and count as failures only past this many in a row.
 const CONFLICTS_FORGIVEN: u32 = 8;
 /// How long the watch may take to show our write before the node is planned again regardless.
-const ECHO_WAIT: TimeDelta = TimeDelta::seconds(30);
+const ECHO_WAIT: Duration = Duration::from_secs(30);
 /// The same for a change that we only suspect: another's write, or our own whose answer was lost.
-const DOUBT_WAIT: TimeDelta = TimeDelta::seconds(1);
+const DOUBT_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Attempts {
     phase: Phase,
     failures: u32,
     conflicts: u32,
-    retry_at: Option<Time>,
+    retry_at: Option<Instant>,
     /// Once the server has refused a write's content, taints go one at a time, so that a policy against one of
     /// them does not block the others. These were refused on their own.
     refused: Option<Vec<Taint>>,
@@ -37,7 +37,7 @@ enum Phase {
     Idle,
     InFlight,
     /// The server has something newer than this version. Wait for the watch to bring it, but not for ever.
-    Superseded(Str, Time),
+    Superseded(Str, Instant),
 }
 
 /// What a write that did not succeed amounts to.
@@ -51,7 +51,7 @@ pub enum Setback {
 
 impl Attempts {
     /// Whether `node` is known to be out of date.
-    pub fn is_blind(&self, node: Option<&Node>, now: Time) -> bool {
+    pub fn is_blind(&self, node: Option<&Node>, now: Instant) -> bool {
         match &self.phase {
             Phase::Idle => false,
             Phase::InFlight => true,
@@ -60,7 +60,7 @@ impl Attempts {
     }
 
     /// When to stop waiting for the watch.
-    pub fn blind_until(&self) -> Option<Time> {
+    pub fn blind_until(&self) -> Option<Instant> {
         match self.phase {
             Phase::Superseded(_, until) => Some(until),
             Phase::Idle | Phase::InFlight => None,
@@ -68,7 +68,7 @@ impl Attempts {
     }
 
     /// Until when no part of `plan` may be tried.
-    pub fn backs_off_until(&self, plan: &Plan, now: Time) -> Option<Time> {
+    pub fn backs_off_until(&self, plan: &Plan, now: Instant) -> Option<Instant> {
         self.retry_at.filter(|at| now < *at && self.untried(plan).is_none())
     }
 
@@ -82,7 +82,7 @@ impl Attempts {
         }
     }
 
-    pub fn succeeded(&mut self, node: &Node, plan: &Plan, now: Time) {
+    pub fn succeeded(&mut self, node: &Node, plan: &Plan, now: Instant) {
         let others_still_fail = self.untried(plan).is_some() && self.refused.iter().flatten().next().is_some();
         if !others_still_fail {
             *self = Self::default();
@@ -91,7 +91,7 @@ impl Attempts {
         self.phase = Phase::Superseded(node.version.clone(), now + ECHO_WAIT);
     }
 
-    pub fn failed(&mut self, node: &Node, plan: &Plan, error: &ApiError, now: Time) -> Setback {
+    pub fn failed(&mut self, node: &Node, plan: &Plan, error: &ApiError, now: Instant) -> Setback {
         if error.is_not_found() || error.is_conflict() && self.conflicts < CONFLICTS_FORGIVEN {
             self.conflicts = self.conflicts.saturating_add(1);
             self.phase = Phase::Superseded(node.version.clone(), now + DOUBT_WAIT);

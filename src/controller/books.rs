@@ -4,10 +4,11 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     hash::{BuildHasher, Hash, Hasher},
     sync::Arc,
+    time::Duration,
 };
 
-use chrono::{TimeDelta, Utc};
 use foldhash::{HashMap, HashSet};
+use tokio::time::Instant;
 
 use crate::{
     gate::{self, Ledger, Plan, Verdict},
@@ -15,7 +16,7 @@ use crate::{
 };
 
 /// How long other rules' changes to a node wait for a new rule's finalizer, so that all go in one write.
-const FINALIZER_WAIT: TimeDelta = TimeDelta::seconds(2);
+const FINALIZER_WAIT: Duration = Duration::from_secs(2);
 
 /// By rule name.
 #[derive(Default)]
@@ -23,7 +24,7 @@ pub struct Books(BTreeMap<Str, Book>);
 
 pub struct Book {
     pub rule: Arc<Rule>,
-    opened: Time,
+    opened: Instant,
     members: HashMap<Str, Member>,
     held: usize,
     /// Nodes whose taint is this rule's to lift, even outside its selector: name to uid.
@@ -96,7 +97,7 @@ impl Books {
     }
 
     /// Until when `plan` should wait for a new rule that is about to hold the same node.
-    pub fn awaits_finalizer_until(&self, plan: &Plan, now: Time) -> Option<Time> {
+    pub fn awaits_finalizer_until(&self, plan: &Plan, now: Instant) -> Option<Instant> {
         let new = plan.spared.iter().filter(|rule| !rule.has_finalizer()).filter_map(|rule| self.0.get(&rule.name));
         new.map(|book| book.opened + FINALIZER_WAIT).filter(|until| now < *until).min()
     }
@@ -153,7 +154,7 @@ impl Book {
             recorded.filter(|node| rule.recorded_as_held(node)).map(|node| (node.name.clone(), node.uid.clone()));
         Self {
             rule: rule.clone(),
-            opened: Utc::now(),
+            opened: Instant::now(),
             members: HashMap::default(),
             held: 0,
             remembered: remembered.collect(),

@@ -38,7 +38,10 @@ pub struct Enforcer {
     pub(super) cluster: Cluster,
     pub(super) books: Books,
     pub(super) queue: Queue,
-    pub(super) alarms: Alarms,
+    /// When a brake changes a verdict, by the wall clock.
+    rechecks: Alarms<Time>,
+    /// When a write stops waiting, by a clock that cannot be set back.
+    pub(super) retries: Alarms<Instant>,
     pub(super) attempts: HashMap<Str, Attempts>,
     pub(super) writes: JoinSet<Written>,
     /// Set by the server's `Retry-After`, or by a limit on the rate.
@@ -56,7 +59,8 @@ impl Enforcer {
             cluster: Cluster::default(),
             books: Books::default(),
             queue: Queue::default(),
-            alarms: Alarms::default(),
+            rechecks: Alarms::new(),
+            retries: Alarms::new(),
             attempts: HashMap::default(),
             writes: JoinSet::new(),
             next_write: Instant::now(),
@@ -121,7 +125,7 @@ impl Enforcer {
             if stop.is_cancelled() {
                 let leave_by = *leave_by.get_or_insert_with(|| Instant::now() + FAREWELL);
                 wake = wake.min(leave_by);
-                if !may_write || leave_by <= Instant::now() || self.wind_down(now, &mut wake) {
+                if !may_write || leave_by <= Instant::now() || self.wind_down(&mut wake) {
                     return;
                 }
             } else if may_write {
@@ -132,9 +136,10 @@ impl Enforcer {
                 let pace = if self.queue.is_empty() && self.writes.is_empty() { Pace::Idle } else { Pace::Busy };
                 wake = self.paperwork.advance(&mut self.books, &self.cluster, pace, wake);
             }
-            if let Some(alarm) = self.alarms.next() {
+            if let Some(alarm) = self.rechecks.next() {
                 wake = wake.min(Instant::now() + (alarm - Utc::now()).to_std().unwrap_or_default().min(TICK));
             }
+            wake = self.retries.next().map_or(wake, |retry| wake.min(retry));
             let dozed_off = Utc::now();
             tokio::select! {
                 () = follower.changed() => {}
@@ -150,9 +155,9 @@ impl Enforcer {
     }
 
     /// The status is the next enforcer's memory, so it is written before leaving. True once all is done.
-    fn wind_down(&mut self, now: Time, wake: &mut Instant) -> bool {
+    fn wind_down(&mut self, wake: &mut Instant) -> bool {
         let node = |name| self.cluster.nodes.get(name).map(Arc::as_ref);
-        if self.attempts.iter().any(|(name, attempts)| attempts.is_blind(node(name), now)) {
+        if self.attempts.iter().any(|(name, attempts)| attempts.is_blind(node(name), Instant::now())) {
             return false;
         }
         *wake = self.paperwork.advance(&mut self.books, &self.cluster, Pace::Leaving, *wake);
@@ -172,9 +177,17 @@ impl Enforcer {
         for name in &touched.nodes {
             self.review(name, Lane::Change, now);
         }
-        while let Some(name) = self.alarms.pop_due(now) {
+        while let Some(name) = self.rechecks.pop_due(now).or_else(|| self.retries.pop_due(Instant::now())) {
             self.review(&name, Lane::Change, now);
         }
+        // Room is taken only when a write starts, so it is not offered again while nodes are queued for it.
+        if !self.queue.is_sweeping() {
+            self.offer_room();
+        }
+    }
+
+    /// Queues as many spared nodes as each rule may now hold.
+    fn offer_room(&mut self) {
         for book in self.books.iter_mut() {
             for _ in 0..book.room().min(book.spared.len()) {
                 if let Some(name) = book.spared.pop_first() {
@@ -186,34 +199,34 @@ impl Enforcer {
 
     /// Brings the books up to date on one node, and queues it if it needs a write.
     pub(super) fn review(&mut self, name: &Str, lane: Lane, now: Time) {
-        let node = self.cluster.nodes.get(name).cloned();
+        let (node, started) = (self.cluster.nodes.get(name).cloned(), Instant::now());
         if let Some(attempts) = self.attempts.get(name) {
             // While our own write is on its way back, the node that we see is out of date.
-            if attempts.is_blind(node.as_deref(), now) {
+            if attempts.is_blind(node.as_deref(), started) {
                 self.books.leave_open(name);
-                return self.alarms.set(name, attempts.blind_until());
+                return self.retries.set(name, attempts.blind_until());
             }
             self.books.unreserve(name);
         }
         let Some(node) = node else {
             self.attempts.remove(name);
             self.books.iter_mut().for_each(|book| book.forget(name));
-            return self.alarms.set(name, None);
+            return self.rechecks.set(name, None);
         };
-        let started = Instant::now();
         let (recheck, judged) = self.look_at(&node, now);
         let plan = self.books.plan(&node, now);
         self.books.note_plan(&node, &plan);
         for rule in judged.iter().filter(|rule| !plan.rules().any(|written| written.name == rule.name)) {
             self.options.observer.evaluated(rule, &node, started.elapsed());
         }
-        let retry = self.attempts.get(name).and_then(|attempts| attempts.backs_off_until(&plan, now));
+        let retry = self.attempts.get(name).and_then(|attempts| attempts.backs_off_until(&plan, started));
         if plan.is_empty() {
             self.attempts.remove(name);
         } else if retry.is_none() {
             self.queue.push(name, lane);
         }
-        self.alarms.set(name, recheck.into_iter().chain(retry).min());
+        self.rechecks.set(name, recheck);
+        self.retries.set(name, retry);
     }
 
     /// When to look again, and the enforcing rules whose view of the node changed.

@@ -45,6 +45,9 @@ struct File {
     /// Since when the status may have been out of date.
     outdated: Option<Instant>,
     status_not_before: Instant,
+    /// The stored status knows all that we knew at this time.
+    recorded: Option<Instant>,
+    deleting_since: Option<Instant>,
     size_budget: usize,
     /// Warnings already given, so that each is given once.
     warned: Vec<(&'static str, String)>,
@@ -58,7 +61,7 @@ enum Errand {
 
 struct Filed {
     rule: Arc<Rule>,
-    took: Duration,
+    started: Instant,
     /// Whether the rule has a new version.
     outcome: Result<bool, ApiError>,
 }
@@ -127,17 +130,23 @@ impl Paperwork {
         };
 
         self.files.retain(|uid, _| books.iter().any(|book| book.rule.uid == *uid));
-        let mut statuses = Vec::new();
         for book in books.iter_mut() {
             let file = self.files.entry(book.rule.uid.clone()).or_insert_with(|| File::new(now));
             if std::mem::take(&mut book.changed) {
                 file.outdated.get_or_insert(now);
             }
+            if book.rule.deleting {
+                file.deleting_since.get_or_insert(now);
+            }
+        }
+        let mut statuses = Vec::new();
+        for book in books.iter() {
+            let Some(file) = self.files.get(&book.rule.uid) else { continue };
             let ready = file.is_free(&book.rule) && due(file.retry_at);
             let status_at = file.outdated.map(|since| lull_at.max(since + patience.lull).min(since + patience.longest));
             let status_at = status_at.map(|at| if pace == Pace::Leaving { at } else { at.max(file.status_not_before) });
             self.warn(book);
-            match finalizers(book) {
+            match finalizers(book).filter(|_| !self.awaits_heir(&book.rule, books)) {
                 Some(finalizers) if ready => self.write_finalizers(&book.rule, finalizers),
                 _ if ready && status_at.is_some_and(&mut due) => statuses.push((status_at, book.rule.clone())),
                 _ => {}
@@ -176,6 +185,14 @@ impl Paperwork {
             Some(Ok((event, outcome))) = self.event_writes.join_next() => self.finish_event(event, outcome),
             else => std::future::pending().await,
         }
+    }
+
+    /// A rule that goes leaves a shared taint to the other rule, whose status is then all that remembers it.
+    fn awaits_heir(&self, rule: &Rule, books: &Books) -> bool {
+        let Some(since) = self.files.get(&rule.uid).and_then(|file| file.deleting_since) else { return false };
+        let is_heir = |other: &&Book| other.rule.is_enforcing() && other.rule.spec.taint.same_as(&rule.spec.taint);
+        let mut files = books.iter().filter(is_heir).filter_map(|heir| self.files.get(&heir.rule.uid));
+        files.any(|file| file.recorded < Some(since) && file.failures < FAILURES_REPORTED)
     }
 
     fn warn(&mut self, book: &Book) {
@@ -219,6 +236,7 @@ impl Paperwork {
         file.outdated = None;
         let status = status::build(book, cluster, file.size_budget, Utc::now());
         if status.digest() == rule.record.digest {
+            file.recorded = Some(Instant::now());
             return;
         }
         // The status subresource ignores the rest of the object, and a PUT costs the server less than a patch.
@@ -235,18 +253,19 @@ impl Paperwork {
         self.rule_writes.spawn(async move {
             let started = Instant::now();
             let version = api.send(call.metadata_only()).await.and_then(|reply| reply.version());
-            Filed { took: started.elapsed(), outcome: version.map(|version| version != *rule.version), rule }
+            Filed { started, outcome: version.map(|version| version != *rule.version), rule }
         });
     }
 
-    fn finish_rule_write(&mut self, Filed { rule, took, outcome }: Filed) {
+    fn finish_rule_write(&mut self, Filed { rule, started, outcome }: Filed) {
         let Some(file) = self.files.get_mut(&rule.uid) else { return };
         let (errand, now) = (file.writing.take(), Instant::now());
         if errand == Some(Errand::Status) {
             // Leaves the server free for most of the time, however big the status is.
-            file.status_not_before = now + (took * 4).min(Duration::from_secs(30));
-            if outcome.is_err() {
-                file.outdated.get_or_insert(now);
+            file.status_not_before = now + ((now - started) * 4).min(Duration::from_secs(30));
+            match outcome {
+                Ok(_) => file.recorded = Some(started),
+                Err(_) => _ = file.outdated.get_or_insert(now),
             }
         }
         match outcome {
@@ -306,6 +325,8 @@ impl File {
             failures: 0,
             outdated: None,
             status_not_before: now,
+            recorded: None,
+            deleting_since: None,
             size_budget: status::SIZE_BUDGET,
             warned: vec![],
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 
-use crate::model::{Str, Time};
+use crate::model::Str;
 
 /// A node's own change goes before the backlog of a rule that touches the whole fleet.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,20 +45,27 @@ impl Queue {
         None
     }
 
+    pub fn is_sweeping(&self) -> bool {
+        !self.lanes[Lane::Sweep as usize].is_empty()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }
 }
 
 /// At most one alarm a node.
-#[derive(Default)]
-pub struct Alarms {
-    by_time: BTreeSet<(Time, Str)>,
-    by_name: HashMap<Str, Time>,
+pub struct Alarms<T> {
+    by_time: BTreeSet<(T, Str)>,
+    by_name: HashMap<Str, T>,
 }
 
-impl Alarms {
-    pub fn set(&mut self, name: &Str, at: Option<Time>) {
+impl<T: Copy + Ord> Alarms<T> {
+    pub fn new() -> Self {
+        Self { by_time: BTreeSet::new(), by_name: HashMap::default() }
+    }
+
+    pub fn set(&mut self, name: &Str, at: Option<T>) {
         if let Some(old) = self.by_name.remove(name) {
             self.by_time.remove(&(old, name.clone()));
         }
@@ -68,16 +75,11 @@ impl Alarms {
         }
     }
 
-    /// Sets the alarm unless an earlier one is set.
-    pub fn bring_forward(&mut self, name: &Str, at: Time) {
-        self.set(name, Some(self.by_name.get(name).map_or(at, |set| at.min(*set))));
-    }
-
-    pub fn next(&self) -> Option<Time> {
+    pub fn next(&self) -> Option<T> {
         self.by_time.first().map(|(at, _)| *at)
     }
 
-    pub fn pop_due(&mut self, now: Time) -> Option<Str> {
+    pub fn pop_due(&mut self, now: T) -> Option<Str> {
         let name = self.by_time.first().filter(|(at, _)| *at <= now)?.1.clone();
         self.set(&name, None);
         Some(name)

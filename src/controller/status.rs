@@ -122,3 +122,55 @@ fn dry_run_results(rule: &Rule, cluster: &Cluster, now: Time) -> DryRunResults {
         summary,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{super::books::Books, *};
+
+    /// The status for `nodes` nodes, of which the last `held` are held and the `failed` before those have failed.
+    fn status_of(nodes: usize, held: usize, failed: usize, name_length: usize, budget: usize) -> RuleStatus {
+        let taint = json!({"key": "readiness.k8s.io/r", "effect": "NoSchedule"});
+        let conditions = json!([{"type": "A", "requiredStatus": "True"}]);
+        let spec =
+            json!({"conditions": conditions, "taint": taint, "enforcementMode": "continuous", "nodeSelector": {}});
+        let name = |number: usize| format!("{number:0name_length$}");
+        let node = |number: usize| {
+            let taints = Vec::from_iter((number >= nodes - held).then_some(&taint));
+            serde_json::from_value(json!({"metadata": {"name": name(number)}, "spec": {"taints": taints}})).unwrap()
+        };
+        let mut cluster = Cluster::default();
+        cluster.load::<Node>((0..nodes).map(node).collect());
+        cluster.load::<Rule>(vec![serde_json::from_value(json!({"metadata": {"name": "r"}, "spec": spec})).unwrap()]);
+        let mut books = Books::default();
+        books.follow(&cluster);
+        let book = books.iter_mut().next().unwrap();
+        let failure = |number| (name(number).into(), ("AddTaintError".into(), "x".repeat(512).into()));
+        book.failed = (nodes - held - failed..nodes - held).map(failure).collect();
+        build(book, &cluster, budget, Time::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn a_status_fits_and_keeps_failed_and_held_nodes_first() {
+        // Nodes, held, failed, name length and budget; then whether each list is whole.
+        for (case @ (nodes, held, failed, name_length, budget), whole) in [
+            ((0, 0, 0, 8, SIZE_BUDGET), [true, true, true]),
+            ((2000, 100, 100, 40, SIZE_BUDGET), [true, true, true]),
+            ((5000, 1000, 100, 40, SIZE_BUDGET), [true, true, false]),
+            ((5200, 1000, 100, 8, SIZE_BUDGET), [true, false, false]),
+            ((5000, 100, 100, 253, SIZE_BUDGET), [true, false, false]),
+            ((1500, 100, 1000, 8, SIZE_BUDGET), [false, true, true]),
+            ((500, 20, 5, 8, 50_000), [true, true, false]),
+        ] {
+            let status = status_of(nodes, held, failed, name_length, budget);
+            let lengths = [status.failed_nodes.len(), status.applied_nodes.len(), status.node_evaluations.len()];
+            assert_eq!([lengths[0] == failed, lengths[1] == nodes - failed, lengths[2] == nodes], whole, "{case:?}");
+            assert!(lengths.iter().all(|length| *length <= STATUS_LIST_LIMIT), "{case:?}");
+            assert!(serde_json::to_vec(&status).unwrap().len() < budget * 3 / 4, "{case:?}");
+            let is_urgent =
+                |entry: &&NodeEvaluation| entry.node_name.parse::<usize>().unwrap() >= nodes - held - failed;
+            assert_eq!(status.node_evaluations.iter().filter(is_urgent).count(), held + failed, "{case:?}");
+        }
+    }
+}

@@ -21,10 +21,11 @@ pub struct Written {
 
 impl Enforcer {
     pub(super) fn start_writes(&mut self, now: Time) {
-        while self.writes.len() < self.options.writes_in_flight.max(1) && self.next_write <= Instant::now() {
+        let instant = Instant::now();
+        while self.writes.len() < self.options.writes_in_flight.max(1) && self.next_write <= instant {
             let Some(name) = self.queue.pop() else { break };
             let Some(node) = self.cluster.nodes.get(&name).cloned() else { continue };
-            if self.attempts.get(&name).is_some_and(|attempts| attempts.is_blind(Some(&node), now)) {
+            if self.attempts.get(&name).is_some_and(|attempts| attempts.is_blind(Some(&node), instant)) {
                 continue;
             }
             // Planned afresh: the node, the rules and the room under a limit may all have changed in the queue.
@@ -33,9 +34,9 @@ impl Enforcer {
             if plan.is_empty() {
                 continue;
             }
-            let retry = self.attempts.get(&name).and_then(|attempts| attempts.backs_off_until(&plan, now));
-            match retry.or_else(|| self.books.awaits_finalizer_until(&plan, now)) {
-                Some(at) => self.alarms.bring_forward(&name, at),
+            let retry = self.attempts.get(&name).and_then(|attempts| attempts.backs_off_until(&plan, instant));
+            match retry.or_else(|| self.books.awaits_finalizer_until(&plan, instant)) {
+                Some(at) => self.retries.set(&name, Some(at)),
                 None => {
                     let plan = self.attempts.entry(name).or_default().begin(plan);
                     self.start_write(node, plan, now);
@@ -75,11 +76,11 @@ impl Enforcer {
         let attempts = self.attempts.entry(node.name.clone()).or_default();
         match outcome {
             Ok(()) => {
-                attempts.succeeded(&node, &plan, now);
+                attempts.succeeded(&node, &plan, Instant::now());
                 self.succeeded(&node, &plan, took, now);
             }
             Err(error) => {
-                let setback = attempts.failed(&node, &plan, &error, now);
+                let setback = attempts.failed(&node, &plan, &error, Instant::now());
                 if let Some(pause) =
                     error.retry_after().or((error.code() == Some(429)).then_some(Duration::from_secs(1)))
                 {
