@@ -7,11 +7,13 @@ mod support;
 
 mod brakes;
 mod faults;
+mod histories;
 mod lease;
 mod link;
 mod rules;
 mod sharing;
 mod status;
+mod tables;
 mod tap;
 mod world;
 mod writes;
@@ -48,6 +50,7 @@ async fn run_scenarios(client: kube::Client) {
             the_status_remembers_while_no_controller_runs,
             a_crash_before_the_status_strands_no_node,
             rules_that_share_a_taint_never_flap,
+            a_rule_goes_only_once_its_heir_has_recorded_their_taint,
             other_writers_taints_survive_conflicts,
         },
         status::{

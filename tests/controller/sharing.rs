@@ -87,6 +87,22 @@ pub async fn rules_that_share_a_taint_never_flap(w: World) {
     assert_eq!(w.gates("neither").await, "");
 }
 
+pub async fn a_rule_goes_only_once_its_heir_has_recorded_their_taint(w: World) {
+    let _controller = w.start();
+    w.add_rule("old").await;
+    w.add_node("a", "False").await;
+    w.await_gates("a", "old").await;
+    let heir = w.rule_path("heir");
+    w.tap.on(move |seen| seen.writes_status() && seen.path.starts_with(&heir), Fate::Refuse(409));
+    w.add_rule_with("heir", json!({"spec": {"taint": gate("old")}})).await;
+    w.api.delete(&w.rule_path("old")).await;
+    w.settle().await;
+    assert!(w.api.exists(&w.rule_path("old")).await);
+    w.tap.clear();
+    w.await_gone("old").await;
+    assert_eq!(w.writes_to("a").len(), 1);
+}
+
 pub async fn other_writers_taints_survive_conflicts(w: World) {
     const CONFLICTS: usize = 10;
     let theirs = |turn: usize| {

@@ -157,8 +157,12 @@ impl World {
 
     /// Deletes a rule and waits until it is gone.
     pub async fn remove_rule(&self, rule: &str) {
+        self.api.delete(&self.rule_path(rule)).await;
+        self.await_gone(rule).await;
+    }
+
+    pub async fn await_gone(&self, rule: &str) {
         let path = self.rule_path(rule);
-        self.api.delete(&path).await;
         eventually(&format!("{path} to go"), || async { !self.api.exists(&path).await }).await;
     }
 

@@ -131,7 +131,8 @@ pub async fn retry_after_is_obeyed(w: World) {
     w.add_node("a", "False").await;
     w.add_node("b", "False").await;
     w.add_rule("cni").await;
-    let kinds: [(&str, fn(&Seen) -> bool); 5] = [
+    type Picks = fn(&Seen) -> bool;
+    let kinds: [(&str, Picks); 5] = [
         ("lists", |seen| seen.lists(NODES)),
         ("finalizer", Seen::writes_finalizer),
         ("nodes", Seen::writes_node),
