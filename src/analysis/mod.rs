@@ -15,6 +15,7 @@ mod why;
 
 pub use blast::*;
 pub use draft::as_enforced;
+pub use eviction::{Fate, fate};
 pub use finding::*;
 pub use findings::{all_findings, blind_spots, findings, rule_findings, worst_first};
 pub use why::*;

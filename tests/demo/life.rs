@@ -13,7 +13,10 @@ use strum::IntoEnumIterator;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::support::{Json, NODES, RULES};
+use crate::{
+    scene::{INTENDED, findings},
+    support::{Json, NODES, RULES},
+};
 
 struct Demo {
     api: Json,
@@ -77,6 +80,9 @@ async fn something_happens_every_few_seconds_and_the_size_stays_level() {
         assert_ne!(taints(&now), taints(&last), "nothing happened, {:?} before the end", end - Instant::now());
         assert!(now.nodes.len().abs_diff(20) <= 1, "{} nodes", now.nodes.len());
         assert!(now.pods.len().abs_diff(opening.pods.len()) <= 20, "{} pods", now.pods.len());
+        for finding in findings(&now, chrono::Utc::now()) {
+            assert!(INTENDED.contains(&(finding.kind, finding.rule.as_deref())), "{finding:?}");
+        }
         last = now;
     }
     for rule in ["gpu-driver", "image-cache"] {

@@ -1,6 +1,7 @@
 //! The opening scene.
 
 use nodegate::{
+    analysis::{self, Finding, Replacement, Scenario, trust},
     cluster::{self, Access, Api},
     demo::{self, Fleet},
     gate::{self, Ledger},
@@ -11,7 +12,7 @@ use strum::IntoEnumIterator;
 use crate::support::{Json, NODES, RULES};
 
 fn noon() -> Time {
-    "2030-03-01T12:00:00Z".parse().unwrap()
+    "2026-03-01T12:00:00Z".parse().unwrap()
 }
 
 async fn scene(fleet: Fleet) -> Cluster {
@@ -23,6 +24,53 @@ async fn scene(fleet: Fleet) -> Cluster {
 fn fleets() -> impl Iterator<Item = Fleet> {
     let sizes = [20, 21, 24, 29, 35, 50, 60, 60, 60, 99, 250, 1100];
     (1..).zip(sizes).map(|(seed, nodes)| Fleet { nodes, seed, pods_per_node: None })
+}
+
+/// All that the Overview would show.
+pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
+    [analysis::findings(cluster, now), trust::findings(cluster, &[], now)].concat()
+}
+
+/// The kind and the rule of each finding that the story intends.
+pub const INTENDED: [(&str, Option<&str>); 5] = [
+    ("deadlock", Some("gpu-driver")),
+    ("failing", Some("cni")),
+    ("self-applied-label", None),
+    ("stuck", Some("image-cache")),
+    ("unreported-condition", Some("csi")),
+];
+
+#[tokio::test]
+async fn the_findings_are_those_of_the_story_and_no_others() {
+    for fleet in fleets() {
+        let cluster = scene(fleet).await;
+        let mut found = findings(&cluster, noon());
+        found.sort_by_key(|finding| finding.kind);
+        let kinds: Vec<_> = found.iter().map(|finding| (finding.kind, finding.rule.as_deref())).collect();
+        assert_eq!(kinds, INTENDED, "{fleet:?}: {found:#?}");
+        let [deadlock, failing, crowned, stuck, typo] = &found[..] else { unreachable!() };
+        assert!(deadlock.message.contains("ds/gpu-reporter does not tolerate"), "{fleet:?}: {deadlock:?}");
+        assert!(failing.message.contains("image=v42"), "{fleet:?}: {failing:?}");
+        assert!(typo.message.contains("CsiReady") && typo.message.contains("CSIReady"), "{fleet:?}: {typo:?}");
+        assert_eq!((crowned.nodes.len(), stuck.nodes.len()), (1, 1), "{fleet:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_dry_run_would_do_each_kind_of_harm() {
+    for fleet in fleets() {
+        let cluster = scene(fleet).await;
+        let radius = analysis::blast_radius(&cluster, &cluster.rules["security-agent"], Scenario::Now, noon());
+        assert!((2..=10).contains(&radius.to_add.len()) && radius.deadlocks.is_empty(), "{fleet:?}: {radius:?}");
+        let impact = radius.pods.unwrap();
+        let workloads = |kind| impact.with(kind).map(|pod| pod.workload().to_string()).collect::<Vec<_>>();
+        assert_eq!(workloads(Replacement::Bare), ["pod/migrate-orders"], "{fleet:?}");
+        assert_eq!(workloads(Replacement::Stranded), ["sts/postgres"], "{fleet:?}");
+        assert_eq!(impact.live().filter(|eviction| eviction.pod.shape.local_data).count(), 1, "{fleet:?}");
+        assert_eq!(impact.live().filter(|eviction| eviction.after_seconds == 20).count(), 1, "{fleet:?}");
+        let breached: Vec<_> = impact.breached_budgets.iter().flatten().map(|it| it.budget.to_string()).collect();
+        assert_eq!(breached, ["shop/checkout"], "{fleet:?}");
+    }
 }
 
 #[tokio::test]

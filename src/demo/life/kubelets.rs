@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{replicas::Replicas, turn::Turn};
 use crate::{
+    analysis::{Fate, fate},
     cluster::{Call, paths},
     demo::{
         api::NOT_READY,
@@ -15,7 +16,7 @@ use crate::{
             gates::{self, Gate},
         },
     },
-    model::{Effect, Node, Phase, Pod, Status, Str},
+    model::{Node, Phase, Pod, Status, Str},
 };
 
 const POD_STARTS_IN: Duration = Duration::from_millis(500);
@@ -72,11 +73,10 @@ fn lift_not_ready(turn: &mut Turn, node: &Node) {
 
 /// How long the node's NoExecute taints let the pod stay. `None` is for good.
 fn eviction(pod: &Pod, node: &Node) -> Option<Duration> {
-    let stays = node.taints.iter().filter(|taint| taint.effect == Effect::NoExecute).filter_map(|taint| {
-        let toleration = pod.shape.tolerations.iter().find(|toleration| toleration.tolerates(taint) == Some(true));
-        toleration.map_or(Some(0), |toleration| toleration.seconds)
-    });
-    stays.min().map(|seconds| Duration::from_secs(seconds.max(0).cast_unsigned()))
+    match node.taints.iter().map(|taint| fate(&pod.shape, taint)).min()? {
+        Fate::Evicted(seconds) => Some(Duration::from_secs(seconds)),
+        Fate::Unknown | Fate::Stays => None,
+    }
 }
 
 fn reads(node: &Node, gate: &Gate) -> Option<Status> {
@@ -90,11 +90,7 @@ fn run(turn: &mut Turn, node: &Node, pod: &Pod, app: &App) {
         _ => (pod.ready, pod.waiting.is_some()) != (health == Health::Ready, health == Health::Crashing),
     };
     if is_due {
-        let mut status = app.pod_status(health);
-        if health != Health::Crashing {
-            status["containerStatuses"] = Value::Null;
-        }
-        turn.set_status(&paths::pod(&pod.key.namespace, &pod.key.name), &status);
+        turn.set_status(&paths::pod(&pod.key.namespace, &pod.key.name), &app.pod_status(health));
         turn.revisit(&node.name);
     }
 }

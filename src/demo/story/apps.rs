@@ -143,16 +143,15 @@ impl App {
 
     /// The status of a pod that has started.
     pub fn pod_status(&self, health: Health) -> Value {
-        let ready = if health == Health::Ready { "True" } else { "False" };
-        let mut status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
-        if health == Health::Crashing {
-            let container = &self.spec["containers"][0];
-            status["containerStatuses"] = json!([{
-                "name": container["name"], "image": container["image"], "imageID": "", "ready": false, "restartCount": 6,
-                "state": {"waiting": {"reason": "CrashLoopBackOff"}},
-            }]);
-        }
-        status
+        let (ready, crashes) = (health == Health::Ready, health == Health::Crashing);
+        let state = if crashes { json!({"waiting": {"reason": "CrashLoopBackOff"}}) } else { json!({"running": {}}) };
+        let containers = self.spec["containers"].as_array().into_iter().flatten().map(|container| {
+            json!({"name": container["name"], "ready": ready, "restartCount": 6 * u8::from(crashes), "state": state})
+        });
+        json!({
+            "phase": "Running", "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }}],
+            "containerStatuses": containers.collect::<Value>(),
+        })
     }
 }
 
