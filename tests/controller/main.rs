@@ -10,6 +10,7 @@ mod faults;
 mod histories;
 mod lease;
 mod link;
+mod pacing;
 mod rules;
 mod sharing;
 mod status;
@@ -57,7 +58,7 @@ async fn run_scenarios(client: kube::Client) {
             status_lists_the_selected_nodes_of_the_moment,
             a_stuck_status_write_delays_no_taint,
             steady_churn_starves_neither_status_nor_events,
-            a_stop_leaves_a_current_status_that_is_not_written_again,
+            an_unchanged_status_is_not_written_again,
         },
         writes::{
             all_rules_go_in_one_write,

@@ -42,6 +42,10 @@ impl Seen {
         self.is_write() && self.path.starts_with(RULES) && !self.writes_status()
     }
 
+    pub fn writes_event(&self) -> bool {
+        self.is_write() && self.path.ends_with("/events")
+    }
+
     pub fn writes_lease(&self) -> bool {
         self.is_write() && self.path.contains("/leases")
     }
