@@ -68,6 +68,13 @@ fn places_each_slip_and_says_how_to_mend_it() {
         ("    effect", "  effect"),
         ("    effect", "\teffect"),
         ("    effect", "     effect"),
+        ("apiVersion", "```yaml\napiVersion"),
+        ("effect: ", "effect:\u{a0}"),
+        (
+            "  enforcementMode: continuous\n  nodeSelector:\n    matchLabels:\n      pool: storage",
+            "  enforcementMode: continuous\n\u{a0} nodeSelector: {}",
+        ),
+        ("\"True\"", "\u{201c}True\u{201d}"),
         ("io/disk", "io/-disk"),
         ("continuous", "bootstrap"),
         ("continuous", "bootstrap-only\n  conditionPolicy: anyOf"),
@@ -99,6 +106,12 @@ fn places_each_slip_and_says_how_to_mend_it() {
         format!("# {to:?}\n{}", summary(&problems))
     });
     insta::assert_snapshot!(said.concat());
+}
+
+#[test]
+fn a_rule_that_reads_as_one_piece_of_text_is_not_passed_over() {
+    let problems = lint("apiVersion:readiness.node.x-k8s.io/v1alpha1\nkind:NodeReadinessRule\n").problems;
+    assert!(summary(&problems).contains("with a space after each colon"));
 }
 
 #[test]

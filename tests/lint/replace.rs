@@ -340,6 +340,7 @@ fn says_what_changes_and_what_cannot_be_promised() {
     let mut cluster = Cluster::default();
     cluster.load::<model::Node>(vec![
         node("held", json!({"spec": {"taints": [old.spec.taint]}})),
+        node("both", json!({"metadata": {"annotations": {"readiness.k8s.io/bootstrap-completed-u": "x"}}, "spec": {"taints": [old.spec.taint]}})),
         node("past", json!({"metadata": {"annotations": {"readiness.k8s.io/bootstrap-completed-a": "x"}}})),
     ]);
     let lease = json!({"metadata": {}, "spec": {"holderIdentity": "nrr-controller_1", "renewTime": now}});

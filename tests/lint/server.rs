@@ -63,13 +63,36 @@ fn parts() -> Vec<Vec<String>> {
             each("metadata:\n  generateName: @\n", &["a-", "A"]),
         ],
         vec![
-            each("@", &["", "  lables: {}\n", "  labels:\n", "  labels: []\n", "  namespace: a\n"]),
+            each(
+                "@",
+                &[
+                    "",
+                    "  lables: {}\n",
+                    "  labels:\n",
+                    "  labels: []\n",
+                    "  namespace: a\n",
+                    "  finalizers: a\n",
+                    "  finalizers: [a.io/b]\n",
+                ],
+            ),
             each("  labels: {a: @}\n", &texts),
             each("  annotations: {a: @}\n", &texts),
             each("  labels: {@: a}\n", &label_keys),
             each("  annotations: {@: a}\n", &label_keys),
         ],
-        vec![each("@spec:\n", &["", "extra: 1\n", "status: {}\n", "status:\n"])],
+        vec![each(
+            "@spec:\n",
+            &[
+                "",
+                "extra: 1\n",
+                "status: {}\n",
+                "status:\n",
+                "status: {a: 1}\n",
+                "status: {observedGeneration: 1, appliedNodes: [A]}\n",
+                "\t\n",
+                "\t# a\n",
+            ],
+        )],
         vec![
             each("  conditions: @\n", &[&needs(1), &needs(32), &needs(33), "[]", "null", "a", "[a]", "[null]", "[{}]"]),
             each("  conditions: [@, {type: a, requiredStatus: 'False'}]\n", &[&need("a".into()), &need("A".into())]),
@@ -126,6 +149,7 @@ fn texts() -> Vec<String> {
 }
 
 /// The server reads YAML with the same library as kubectl, and is as strict about fields as kubectl asks it to be.
+/// `NODEGATE_TEST_CRD` names another CRD to hold the lint against, such as upstream's.
 #[tokio::test]
 async fn refuses_exactly_what_the_server_refuses() {
     let plane = ControlPlane::start().await;

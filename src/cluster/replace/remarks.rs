@@ -104,6 +104,8 @@ pub fn caveats(cluster: &Cluster, old: &Rule, new: &Rule, now: Time) -> Vec<Rema
         format!("past bootstrap but failing the new rule, they {fate}"),
     );
     if new.spec.enforcement_mode == Mode::BootstrapOnly {
+        let retainted = nodes().filter(|node| evaluate(old, node, now).is_some_and(|it| it.held && it.bootstrapped));
+        about_nodes("bootstrap", retainted.count(), "past bootstrap yet tainted; that taint will be lifted".into());
         let by_name = format!("{BOOTSTRAP_PREFIX}{}", new.name);
         let marked = nodes().filter(|node| node.annotations.contains(&by_name)).count();
         about_nodes("bootstrap", marked, format!("cannot be gated again while they have the annotation {by_name}"));

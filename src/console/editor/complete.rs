@@ -17,6 +17,8 @@ use crate::{
 };
 
 const CHOICE_LIMIT: usize = 200;
+/// Allowed, but of no use in a rule that a person writes.
+const NOT_OFFERED: [&str; 4] = ["status", "generateName", "finalizers", "timeAdded"];
 
 pub struct Completion {
     /// Never empty.
@@ -116,8 +118,7 @@ fn candidates<'a>(context: &Context, vocabulary: &'a Vocabulary) -> Option<Vec<C
         (Form::Fields | Form::Map, _) if !context.starts_line => return None,
         (Form::Fields, _) => {
             let mut fields: Vec<_> = schema.fields().collect();
-            fields
-                .retain(|(name, field)| field.form() != Form::Unchecked && !field.is_time() && *name != "generateName");
+            fields.retain(|(name, field)| field.form() != Form::Unchecked && !NOT_OFFERED.contains(name));
             fields.sort_by_key(|(name, _)| !schema.required().any(|required| required == *name));
             let keys = fields.into_iter().map(|(word, field)| Candidate {
                 word,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{
     schema::{Form, Schema},
-    yaml::Scalar,
+    yaml::{NO_BREAK_SPACE, SPACE_MEND, Scalar},
 };
 use crate::model::{HOLD_AFTER, READINESS_PREFIX, RELEASE_AFTER, clip, printable};
 
@@ -55,6 +55,9 @@ pub fn for_choice(field: &str, word: &str, schema: Schema) -> String {
 
 /// `parent` is the field that holds `name`, and has the schema `schema`.
 pub fn for_unknown_field(parent: &str, name: &str, value: Option<&str>, schema: Schema) -> String {
+    if name.contains(NO_BREAK_SPACE) {
+        return SPACE_MEND.into();
+    }
     let known = || schema.fields().filter(|(_, field)| field.form() != Form::Unchecked).map(|(name, _)| name);
     let typo = known().find(|known| strsim::damerau_levenshtein(known, name) <= 2 && name.len() > 5);
     if let Some(meant) = typo.or_else(|| nearest(name, schema.required())).or_else(|| nearest(name, known())) {

@@ -33,6 +33,13 @@ pub enum Strictness {
     AsMeant,
 }
 
+impl Strictness {
+    /// For what kubectl gets wrong or refuses, though its meaning is plain.
+    pub(super) fn of_harmless_slip(self) -> Severity {
+        if self == Self::AsMeant { Severity::Warning } else { Severity::Error }
+    }
+}
+
 /// The rules in YAML or JSON, read as they were meant. Other kinds are passed over.
 pub fn read_rules(text: &str) -> Reading {
     Linter::new(Strictness::AsMeant).read(text)
@@ -61,7 +68,14 @@ impl Linter {
             match document {
                 Ok(document) => {
                     talos.visit(&document);
+                    let before = reading.found;
                     self.visit(&document, &mut reading);
+                    if reading.found > before {
+                        let severity = self.strictness.of_harmless_slip();
+                        reading
+                            .problems
+                            .extend(yaml::stray_tab(text, &document).map(|tab| Problem { severity, ..tab }));
+                    }
                 }
                 Err(problem) => reading.problems.push(Problem { quotable: is_within_rule(text, &problem), ..*problem }),
             }
@@ -148,7 +162,9 @@ fn is_meant_as_rule(document: &Yaml) -> bool {
     let kind = clip(text("kind"), 64).to_lowercase();
     let has = |field| document.get("spec").is_some_and(|spec| spec.get(field).is_some());
     let of_ours = kind.is_empty() || kind.contains("readiness") || text("apiVersion").starts_with(RULE_GROUP);
-    strsim::damerau_levenshtein(&kind, &RULE_KIND.to_lowercase()) <= 2
+    // With no space after any colon, a whole rule is one piece of text.
+    document.text().is_some_and(|text| text.contains("kind:") && text.contains(RULE_KIND))
+        || strsim::damerau_levenshtein(&kind, &RULE_KIND.to_lowercase()) <= 2
         || of_ours && (has("enforcementMode") || has("taint") && has("conditions"))
 }
 

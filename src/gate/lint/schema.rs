@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::model::{RULE_API_VERSION, RULE_KIND, crd};
 
 /// What the API server fills in, or ignores, in the metadata of a new rule.
-const UNCHECKED_METADATA: [&str; 11] = [
+const UNCHECKED_METADATA: [&str; 10] = [
     "namespace",
     "uid",
     "resourceVersion",
@@ -17,7 +17,6 @@ const UNCHECKED_METADATA: [&str; 11] = [
     "deletionTimestamp",
     "deletionGracePeriodSeconds",
     "ownerReferences",
-    "finalizers",
     "managedFields",
 ];
 
@@ -26,6 +25,7 @@ static RULE: LazyLock<Value> = LazyLock::new(|| {
     let strings = json!({"type": "object", "additionalProperties": {"type": "string"}});
     let mut metadata = json!({
         "name": {"type": "string"}, "generateName": {"type": "string"}, "labels": strings, "annotations": strings,
+        "finalizers": {"type": "array", "items": {"type": "string"}},
     });
     for field in UNCHECKED_METADATA {
         metadata[field] = json!({});
@@ -35,7 +35,6 @@ static RULE: LazyLock<Value> = LazyLock::new(|| {
     fields["apiVersion"]["enum"] = json!([RULE_API_VERSION]);
     fields["kind"]["enum"] = json!([RULE_KIND]);
     fields["metadata"]["properties"] = metadata;
-    fields["status"] = json!({});
     schema
 });
 

@@ -9,13 +9,18 @@ use super::{
     schema::{Form, Schema},
     yaml::{Scalar, TEMPLATE_MEND, Value, Yaml},
 };
-use crate::model::{Severity, Time, clip, count};
+use crate::model::{Time, clip, count};
 
 /// The JSON leaves out whatever could not be read.
 pub fn check(document: &Yaml, strictness: Strictness) -> (Json, Vec<Problem>) {
     let mut walk = Walk { strictness, problems: vec![] };
     let json = walk.value(document, document.locate(""), Schema::rule(), "");
-    (json.unwrap_or_default(), walk.problems)
+    let mut json = json.unwrap_or_default();
+    // The server drops the status of a new rule unread, but only after it has looked for unknown fields.
+    json.as_object_mut().map(|rule| rule.remove("status"));
+    let in_status = |field: &str| field.split('.').next() == Some("status");
+    walk.problems.retain(|problem| problem.kind == "unknown-field" || !in_status(&problem.field));
+    (json, walk.problems)
 }
 
 struct Walk {
@@ -142,7 +147,7 @@ impl Walk {
                 && name != truth.to_string()
             {
                 let problem = Problem::error("unquoted", format!("kubectl turns the unquoted key {name} into {truth}"));
-                let severity = if self.strictness == Strictness::AsMeant { Severity::Warning } else { Severity::Error };
+                let severity = self.strictness.of_harmless_slip();
                 self.problems.push(admitted(Problem { severity, ..problem.mend(format!("write {name:?}")) }));
             }
             if !node.is_null() {

@@ -10,6 +10,9 @@ use super::{Place, Problem, Refuser};
 const DEPTH_LIMIT: usize = 100;
 /// How many bytes aliases may stand for, beyond the size of the text itself.
 const ALIAS_LIMIT: usize = 1 << 20;
+/// Text copied from a web page is full of them, and they look like spaces.
+pub(super) const NO_BREAK_SPACE: char = '\u{a0}';
+pub(super) const SPACE_MEND: &str = "replace the no-break spaces (U+00A0) with plain ones";
 pub(super) const TEMPLATE_MEND: &str = "if this is a template, lint what it renders: helm template . | nodegate lint -";
 
 #[derive(Clone, Debug)]
@@ -121,6 +124,22 @@ pub fn documents(text: &str) -> impl Iterator<Item = Result<Yaml, Box<Problem>>>
     })
 }
 
+/// YAML lets a blank line or a comment start with a tab, but outside brackets kubectl does not.
+pub(super) fn stray_tab(text: &str, document: &Yaml) -> Option<Problem> {
+    let rest = Some(&text[document.place.span.start..]).filter(|rest| !rest.starts_with('{'))?;
+    let lines = rest.split_inclusive('\n').take_while(|line| !line.starts_with("---"));
+    let mut at = document.place.span.start;
+    for (line, content) in (document.place.line..).zip(lines) {
+        if content.starts_with('\t') && content.trim_start().chars().next().is_none_or(|first| first == '#') {
+            let problem = Problem::error("stray-tab", "kubectl refuses a line that starts with a tab");
+            let place = Place { span: at..at + 1, line, column: 1 };
+            return Some(problem.mend("remove the tab").at(&place).refused_by(Refuser::ApiServer));
+        }
+        at += content.len();
+    }
+    None
+}
+
 struct Builder<'a> {
     text: &'a str,
     /// With the weight of each.
@@ -197,12 +216,16 @@ impl<'a> Builder<'a> {
             place = Place { span: at..at + 1, line, column: indent.chars().count() + 1 };
         }
         let line = self.text.lines().nth(place.line - 1).unwrap_or_default();
+        let nearby = || self.text.lines().skip(place.line.saturating_sub(2)).take(2);
         let mend = match error.kind() {
+            _ if line.trim_start().starts_with("```") => "remove the Markdown fence",
+            _ if nearby().any(|line| line.contains(NO_BREAK_SPACE)) => SPACE_MEND,
             _ if line.contains("{{") => TEMPLATE_MEND,
             _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
             _ if self.text.contains('\0') => "save the file as UTF-8",
             ErrorKind::UnclosedQuotedScalar | ErrorKind::InvalidQuotedScalarIndent => "close the quote",
             ErrorKind::UnclosedFlowCollection { .. } => "close the bracket",
+            ErrorKind::CommentNotSeparated => "put a space before the #",
             ErrorKind::SimpleKeyExpected => "write it as `key: value`, with a space after the colon",
             _ => "check the indentation and the colons, on this line and the one above",
         };
