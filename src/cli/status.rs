@@ -100,13 +100,15 @@ fn as_text(cluster: &Cluster, findings: &[Finding], pending: &[PendingWorkload],
         let pods = format!("{} of {}", it.pods.len(), it.total);
         [it.workload.key.namespace.to_string(), it.workload.to_string(), pods, since, it.cause.clone()]
     });
+    let blind_spots = analysis::blind_spots(cluster);
+    let caveat = if blind_spots.is_empty() { "" } else { " in what could be read" };
     let sections = [
         headline(cluster, now),
-        if findings.is_empty() { "No findings.".into() } else { report::findings_text(findings, now) },
+        if findings.is_empty() { format!("No findings{caveat}.") } else { report::findings_text(findings, now) },
         section(["RULE", "STATE", "MODE", "EFFECT", "NODES"], rules, usize::MAX),
         section(["HELD NODE", "RULE", "FOR", "WHY"], holds, ROWS),
         section(["NAMESPACE", "WORKLOAD", "PENDING", "FOR", "WHY"], pending, ROWS),
-        report::remarks_text(&analysis::blind_spots(cluster)),
+        report::remarks_text(&blind_spots),
     ];
     report::paragraphs(sections)
 }

@@ -24,9 +24,12 @@ struct Case<'a> {
 pub fn deadlocks(cluster: &Cluster, newcomer: Option<&Rule>, now: Time) -> Vec<Finding> {
     let is_newcomer = |rule: &Rule| newcomer.is_some_and(|newcomer| newcomer.name == rule.name);
     let enforcing = cluster.rules.values().map(AsRef::as_ref).filter(|rule| rule.is_enforcing() && !is_newcomer(rule));
-    let gates = enforcing.chain(newcomer).map(|rule| {
-        let reporters = rule.spec.conditions.iter().map(|need| Reporters::of(cluster, rule, need));
-        Gate { rule, reporters: reporters.collect() }
+    let rules: Vec<_> = enforcing.chain(newcomer).collect();
+    let gates = rules.iter().map(|rule| {
+        let reporters: Vec<_> = rule.spec.conditions.iter().map(|need| Reporters::of(cluster, rule, need)).collect();
+        let mut shapes = reporters.iter().flat_map(Reporters::all).map(|reporter| &reporter.set.shape);
+        let exposed = shapes.any(|shape| rules.iter().any(|rule| shape.is_barred_by(&rule.spec.taint)));
+        Gate { rule, reporters, exposed }
     });
     let gates: Vec<_> = gates.collect();
     if gates.iter().flat_map(|gate| &gate.reporters).all(|reporters| reporters.all().is_empty()) {

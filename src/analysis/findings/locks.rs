@@ -14,6 +14,8 @@ use crate::{
 pub struct Gate<'a> {
     pub rule: &'a Rule,
     pub reporters: Vec<Reporters<'a>>,
+    /// The taint of some rule would keep out one of those reporters.
+    pub exposed: bool,
 }
 
 /// Ordered from worst to mildest.
@@ -73,8 +75,8 @@ pub fn locks<'a>(cluster: &'a Cluster, gates: &[Gate<'a>], node: &'a Node, now: 
         worst: false,
         now,
     };
-    let worst =
-        Scene { holding: judged.iter().map(|(gate, _)| *gate).collect(), fixtures: vec![], worst: true, ..present };
+    let exposed = judged.iter().map(|(gate, _)| *gate).filter(|gate| gate.exposed);
+    let worst = Scene { holding: exposed.collect(), fixtures: vec![], worst: true, ..present };
 
     let mut locks = present.shut();
     let is_news = |locks: &[Lock], lock: &Lock| locks.iter().all(|known| known.rule.name != lock.rule.name);

@@ -72,6 +72,7 @@ pub fn unreported(
 ) -> Vec<Finding> {
     let Some(first) = selected.first() else { return vec![] };
     let locked = deadlocks.iter().filter(|it| it.kind == "deadlock" && it.rule.as_ref() == Some(&rule.name));
+    let locked = locked.filter(|finding| finding.severity == Severity::Error);
     let all_locked = locked.map(|finding| finding.nodes.len()).sum::<usize>() >= selected.len();
     let absent =
         rule.spec.conditions.iter().filter(|need| selected.iter().all(|node| node.condition(&need.kind).is_none()));

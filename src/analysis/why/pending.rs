@@ -74,7 +74,7 @@ fn judge<'a>(fleet: &mut Fleet<'a>, pod: &'a Pod) -> (bool, String) {
         for taint in tally.nodes(Reason::Held).iter().flat_map(|node| &node.taints) {
             keys.extend(pod.shape.is_barred_by(taint).then_some(&taint.key));
         }
-        cause += &format!(" ({})", some_of(keys, 2));
+        cause += &format!("; held by {}", some_of(keys, 2));
     }
     (by_readiness, cause)
 }

@@ -1,0 +1,179 @@
+use std::collections::BTreeMap;
+
+use nodegate::{
+    analysis::{BlastRadius, Replacement, Scenario, blast_radius},
+    model::{Feed, Kind, Unmodelled},
+};
+use serde_json::{Value, json};
+
+use crate::{fixtures::*, support::merged};
+
+fn agent() -> Value {
+    dry_run(no_execute(rule("agent", "AgentReady")))
+}
+
+fn good(name: &str, cpu: &str) -> Value {
+    with_cpu(node(name, &[("pool", "web"), (ZONE, "a")], &[("AgentReady", "True")]), cpu)
+}
+
+fn bad(name: &str) -> Value {
+    node(name, &[("pool", "web"), (ZONE, "b")], &[("AgentReady", "False")])
+}
+
+fn radius(objects: &[Value], rule: &Value, scenario: Scenario) -> BlastRadius {
+    blast_radius(&cluster(objects), &parse(rule), scenario, now())
+}
+
+fn replacements(objects: &[Value]) -> Vec<Replacement> {
+    radius(objects, &agent(), Scenario::Now).pods.unwrap().evicted.iter().map(|it| it.replacement).collect()
+}
+
+#[test]
+fn tells_what_cannot_be_undone_first() {
+    let patient = json!({"tolerations": [{"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}]});
+    let objects = [
+        good("good", "2"),
+        bad("bad"),
+        reporter("agent", "AgentReady", &[]),
+        daemon_pod("agent", "bad"),
+        daemon_pod("agent", "good"),
+        bare(pod("debug", "bad", "debug", json!({}))),
+        pod("cache", "bad", "cache", json!({"volumes": [{"emptyDir": {}}]})),
+        pod("db", "bad", "db", json!({"volumes": [{"persistentVolumeClaim": {}}]})),
+        pod("huge", "bad", "huge", asking("8")),
+        pod("web-1", "bad", "web", patient.clone()),
+        pod("web-2", "good", "web", patient),
+        merged(pod("job", "bad", "job", json!({})), json!({"status": {"phase": "Succeeded"}})),
+        budget("web", json!({"minAvailable": 2})),
+    ];
+    let radius = radius(&objects, &agent(), Scenario::Now);
+    assert_eq!(radius.summary(), "would hold 1, evict 6 pods");
+    insta::assert_snapshot!(text(&radius.remarks()));
+}
+
+#[test]
+fn replacements_take_room_from_each_other() {
+    let mut objects = vec![good("good", "2"), bad("bad"), pod("old", "good", "old", asking("500m"))];
+    objects.extend(["a", "b", "c"].map(|name| pod(name, "bad", "web", asking("600m"))));
+    assert_eq!(replacements(&objects), [Replacement::Fits, Replacement::Fits, Replacement::Stranded]);
+}
+
+#[test]
+fn anti_affinity_counts_replacements_but_not_the_pods_that_they_replace() {
+    let apart = |name, node, topology| pod(name, node, "web", relating("podAntiAffinity", "web", topology));
+    let nodes = [good("good", "8"), bad("bad-1"), bad("bad-2")];
+    let two = [apart("a", "bad-1", HOST), apart("b", "bad-2", HOST)];
+    assert_eq!(replacements(&[&nodes[..], &two].concat()), [Replacement::Fits, Replacement::Stranded]);
+    assert_eq!(replacements(&[&nodes[..], &[apart("a", "bad-1", "pool")]].concat()), [Replacement::Fits]);
+}
+
+#[test]
+fn affinity_follows_a_pod_that_moves_too() {
+    let follower = pod("a", "bad", "web", relating("podAffinity", "db", HOST));
+    let objects = [good("good", "8"), bad("bad"), follower, pod("b", "bad", "db", json!({}))];
+    assert_eq!(replacements(&objects), [Replacement::Fits; 2]);
+}
+
+#[test]
+fn what_is_not_modelled_is_unknown_unless_nothing_fits_anyway() {
+    let port = json!({"containers": [{"ports": [{"hostPort": 80}]}]});
+    let spread = json!({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]});
+    for (spec, expected) in [
+        (port, Replacement::Unknown(Unmodelled::HostPorts)),
+        (spread.clone(), Replacement::Unknown(Unmodelled::Spread)),
+        (merged(spread, asking("3")), Replacement::Stranded),
+        (merged(asking("2"), json!({"priority": 10})), Replacement::Unknown(Unmodelled::Preemption)),
+        (merged(asking("3"), json!({"priority": 10})), Replacement::Stranded),
+        (asking("2"), Replacement::Stranded),
+    ] {
+        let objects = [
+            good("good", "2"),
+            bad("bad"),
+            pod("old", "good", "old", asking("1")),
+            pod("p", "bad", "web", spec.clone()),
+        ];
+        assert_eq!(replacements(&objects), [expected], "{spec}");
+    }
+}
+
+#[test]
+fn a_budget_is_breached_by_evictions_together() {
+    for (spec, breached) in [
+        (json!({"maxUnavailable": 1}), true),
+        (json!({"maxUnavailable": 2}), false),
+        (json!({"minAvailable": "50%"}), true),
+        (json!({"minAvailable": 1}), false),
+        (json!({"minAvailable": 3, "selector": null}), false),
+        (json!({"minAvailable": 3, "selector": {"matchLabels": null}}), true),
+    ] {
+        let mut objects = vec![good("good", "8"), bad("bad"), budget("web", spec.clone())];
+        objects
+            .extend([("a", "bad"), ("b", "bad"), ("c", "good")].map(|(name, node)| pod(name, node, "web", json!({}))));
+        let breaches = radius(&objects, &agent(), Scenario::Now).pods.unwrap().breached_budgets.unwrap();
+        assert_eq!(!breaches.is_empty(), breached, "{spec}");
+    }
+}
+
+#[test]
+fn pods_that_were_not_read_are_unknown_and_a_danger() {
+    let mut cluster = cluster(&[good("a", "1"), good("b", "1"), bad("bad")]);
+    *cluster.feed_mut(Kind::Pods) = Feed::default();
+    let radius = blast_radius(&cluster, &parse(&agent()), Scenario::Now, now());
+    assert_eq!(radius.summary(), "would hold 1, evict an unknown number of pods");
+    assert_eq!(radius.dangers(), ["its taint evicts, and pods could not be read"]);
+    assert_has(&text(&radius.remarks()), "evicts: unknown");
+    assert!(radius.capacity.iter().all(|capacity| capacity.unrequested.is_none()));
+}
+
+#[test]
+fn if_every_node_fails_the_brakes_and_bootstrap_still_hold() {
+    let done = annotated(good("c", "1"), "readiness.k8s.io/bootstrap-completed-some-uid", "");
+    let nodes = [good("a", "1"), good("b", "1"), done];
+    assert_eq!(radius(&nodes, &agent(), Scenario::Now).summary(), "would change nothing");
+    let all = radius(&nodes, &annotated(agent(), "nodegate/hold-after", "1h"), Scenario::AllFail);
+    assert_eq!(all.dangers(), ["it holds 3 of 3 selected nodes"]);
+    assert_eq!((all.capacity[0].before, all.capacity[0].after), (3.0, 0.0));
+    let braked = radius(&nodes, &annotated(agent(), "nodegate/max-held", "1"), Scenario::AllFail);
+    assert_eq!((braked.to_add.len(), braked.spared.len()), (1, 2));
+
+    // The draft has no uid, and carries on from the rule of its name.
+    let draft = with_spec(agent(), json!({"enforcementMode": "bootstrap-only"}));
+    let live = merged(draft.clone(), json!({"metadata": {"uid": "some-uid"}}));
+    assert_eq!(radius(&[&nodes[..], &[live]].concat(), &draft, Scenario::AllFail).to_add, ["a", "b"]);
+}
+
+#[test]
+fn growth_is_new_harm_and_not_any_change() {
+    let of = |objects: &[Value]| {
+        radius(&[objects, &[good("x", "8"), good("y", "8"), good("z", "8")]].concat(), &agent(), Scenario::Now)
+    };
+    let before = of(&[bad("a"), pod("p", "a", "web", json!({}))]);
+    assert!(!of(&[bad("a"), pod("q", "a", "web", json!({}))]).grew_since(&before));
+    assert!(!of(&[]).grew_since(&before));
+    assert!(of(&[bad("b")]).grew_since(&before));
+    assert!(of(&[bad("a"), pod("p", "a", "web", json!({})), pod("q", "a", "web", json!({}))]).grew_since(&before));
+    assert!(of(&[bad("a"), bare(pod("p", "a", "web", json!({})))]).grew_since(&before));
+}
+
+/// Equal pods leave no choice of packing, so the count can be worked out directly.
+#[test]
+fn equal_pods_are_stranded_exactly_when_the_room_runs_out() {
+    for seed in 0..60 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (size, apart) = (random.usize(1..4), random.bool());
+        let rooms: BTreeMap<_, _> =
+            (0..random.usize(0..6)).map(|i| (format!("good-{i}"), random.usize(0..9))).collect();
+        let evicted = random.usize(1..12);
+        let spec =
+            merged(asking(&size.to_string()), if apart { relating("podAntiAffinity", "web", HOST) } else { json!({}) });
+        let mut objects: Vec<_> = rooms.iter().map(|(name, cpu)| good(name, &cpu.to_string())).collect();
+        objects.push(bad("bad"));
+        objects.extend((0..evicted).map(|i| {
+            let own_label = json!({"metadata": {"labels": {"ordinal": (i % 3).to_string()}}});
+            merged(pod(&format!("p{i}"), "bad", "web", spec.clone()), own_label)
+        }));
+        let room: usize = rooms.values().map(|cpu| (cpu / size).min(if apart { 1 } else { usize::MAX })).sum();
+        let stranded = replacements(&objects).into_iter().filter(|it| *it == Replacement::Stranded).count();
+        assert_eq!(stranded, evicted.saturating_sub(room), "seed {seed}");
+    }
+}

@@ -1,0 +1,14 @@
+//! Findings, why, blast radius, saved files, and the commands that print them.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod blast;
+mod commands;
+mod deadlocks;
+mod findings;
+mod fixtures;
+mod live;
+mod observed;
+mod saved;
+mod why;
