@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use super::tally::{Reason, Tally};
 use crate::{
     analysis::placement::{Fleet, Slot},
-    model::{Cluster, Pod, Time, Unmodelled, Workload, some_of},
+    model::{Cluster, Pod, Time, Unmodelled, Workload, clip, some_of},
 };
 
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ pub fn pending_workloads(cluster: &Cluster, now: Time) -> Vec<PendingWorkload> {
     }
     let mut waiting = BTreeMap::<Workload, Vec<&Arc<Pod>>>::new();
     cluster.pods.unscheduled().for_each(|pod| waiting.entry(pod.workload()).or_default().push(pod));
-    let totals = totals(cluster, waiting.keys().filter(|workload| workload.kind != "Pod"));
+    let totals = totals(cluster, cluster.pods.unscheduled().map(Arc::as_ref));
     let mut fleet = Fleet::new(Slot::all(cluster), cluster.pods.unscheduled().map(Arc::as_ref));
     let mut verdicts = HashMap::default();
     let workloads = waiting.iter().map(|(workload, pods)| {
@@ -79,14 +79,20 @@ fn judge<'a>(fleet: &mut Fleet<'a>, pod: &'a Pod) -> (bool, String) {
     (by_readiness, cause)
 }
 
-/// How many live pods each of these workloads has.
-pub(super) fn totals<'a>(
-    cluster: &Cluster,
-    workloads: impl IntoIterator<Item = &'a Workload>,
-) -> HashMap<&'a Workload, usize> {
-    let mut totals: HashMap<_, _> = workloads.into_iter().map(|workload| (workload, 0)).collect();
-    let namespaces: BTreeSet<_> = totals.keys().map(|workload| &workload.key.namespace).collect();
-    for pod in namespaces.into_iter().flat_map(|namespace| cluster.pods.named(namespace, "")) {
+/// How many live pods the owner of each of these pods has.
+pub(super) fn totals<'a>(cluster: &Cluster, pods: impl IntoIterator<Item = &'a Pod>) -> HashMap<&'a Workload, usize> {
+    /// Kubernetes cuts a long name short before it adds a pod's suffix, but never shorter than this.
+    const KEPT: usize = 50;
+    let (mut totals, mut searches) = (HashMap::default(), BTreeSet::new());
+    for (pod, owner) in pods.into_iter().filter_map(|pod| Some((pod, pod.owner.as_deref()?))) {
+        totals.insert(owner, 0);
+        // Nearly all pods are named after their owner, which spares us the rest of the namespace.
+        let prefix = Some(clip(&owner.key.name, KEPT)).filter(|prefix| pod.key.name.starts_with(prefix));
+        searches.insert((&pod.key.namespace, prefix.unwrap_or_default()));
+    }
+    let mut searches = Vec::from_iter(searches);
+    searches.dedup_by(|narrower, wider| narrower.0 == wider.0 && narrower.1.starts_with(wider.1));
+    for pod in searches.into_iter().flat_map(|(namespace, prefix)| cluster.pods.named(namespace, prefix)) {
         if let Some(total) = pod.owner.as_deref().filter(|_| pod.is_live()).and_then(|owner| totals.get_mut(owner)) {
             *total += 1;
         }

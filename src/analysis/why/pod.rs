@@ -86,7 +86,7 @@ fn introduce(story: &mut Story, cluster: &Cluster, pod: &Pod, now: Time) {
     let mut text = format!("{} is Pending{waited}", pod.key);
     if let Some(owner) = &pod.owner {
         let pending = cluster.pods.unscheduled().filter(|other| other.owner == pod.owner).count();
-        let total = totals(cluster, [&**owner]).get(&**owner).copied().unwrap_or(0);
+        let total = totals(cluster, [pod]).get(&**owner).copied().unwrap_or(0);
         text += &format!("; {owner} has {pending} of {total} Pending");
     }
     story.say("pod", text, Tone::Plain);
