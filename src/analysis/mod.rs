@@ -1,6 +1,7 @@
 //! Answers drawn from a snapshot: findings, why a pod waits, blast radius, protected labels. No I/O.
 
 mod blast;
+mod bootstrap;
 mod conditions;
 mod draft;
 mod eviction;
@@ -14,6 +15,7 @@ pub mod trust;
 mod why;
 
 pub use blast::*;
+pub use bootstrap::*;
 pub use draft::as_enforced;
 pub use eviction::{Fate, fate};
 pub use finding::*;

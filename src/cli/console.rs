@@ -1,13 +1,79 @@
+//! `nodegate`, with no command.
+
 use std::process::ExitCode;
 
 use color_eyre::eyre::{Result, bail};
 
 use super::Globals;
+use crate::{
+    cluster::{self, Access, Api, source_name},
+    console::{self, Config, Connector, Keymap, Launch, Link, Settings, Source, Theme, View},
+    model::some_of,
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Args {}
+#[command(next_help_heading = "Console")]
+pub struct Args {
+    /// The view to open on
+    #[arg(long, value_name = "NAME", default_value = "overview", ignore_case = true)]
+    view: View,
+    /// Enforce the rules from this console, unless somebody else does
+    #[arg(long)]
+    controller: bool,
+    /// default, colorblind, mono, catppuccin, gruvbox, solarized-light, one of your own, or a .toml file
+    #[arg(long, value_name = "NAME")]
+    theme: Option<String>,
+    /// default, k9s, emacs, one of your own, or a .toml file
+    #[arg(long, value_name = "NAME")]
+    keymap: Option<String>,
+    /// Draw with ASCII alone
+    #[arg(long)]
+    ascii: bool,
+    /// Click and scroll with the mouse
+    #[arg(long)]
+    mouse: bool,
+}
 
-pub async fn run(_: Args, _: &Globals) -> Result<ExitCode> {
-    bail!("console is not built yet")
+pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
+    let (connector, settings) = args.settings(globals)?;
+    let link = if globals.from.is_empty() {
+        connector.link(None).await?
+    } else {
+        Link::saved(some_of(globals.from.iter().map(|path| source_name(path)), 2), cluster::saved::load(&globals.from)?)
+    };
+    if args.controller && link.place.readonly {
+        bail!("--controller writes to the cluster, and nodegate is read-only on {}", link.place.name);
+    }
+    console::run(Launch { link, connector, settings, view: args.view, host: args.controller }).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The console on a demo's fleet. It hosts the controller, unless it is read-only.
+pub async fn open_demo(name: &str, api: Api, args: Args, globals: &Globals) -> Result<ExitCode> {
+    let (connector, settings) = args.settings(globals)?;
+    let (host, link) = (api.access() == Access::ReadWrite, Link::live(name.into(), Source::Demo, api));
+    console::run(Launch { link, connector, settings, view: args.view, host }).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    /// A flag beats the config file, which beats the environment.
+    fn settings(&self, globals: &Globals) -> Result<(Connector, Settings)> {
+        let mut config = Config::load()?;
+        config.mouse |= self.mouse;
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let plain = if variable("NO_COLOR").is_some() { "mono" } else { "default" };
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable);
+        let not_unicode = locale.is_some_and(|locale| !locale.to_lowercase().replace('-', "").contains("utf8"));
+        // NO_COLOR has had its say in the choice of theme. Left to crossterm, it would wipe bold and reverse too.
+        crossterm::style::force_color_output(true);
+        let settings = Settings {
+            theme: Theme::load(self.theme.as_deref().or(config.theme.as_deref()).unwrap_or(plain))?,
+            keymap: Keymap::load(self.keymap.as_deref().or(config.keymap.as_deref()).unwrap_or("default"))?,
+            ascii: self.ascii || config.ascii.unwrap_or(not_unicode),
+            trusted_prefixes: config.trusted_prefixes.clone().into(),
+        };
+        Ok((Connector { target: globals.target.clone(), readonly: globals.readonly, config }, settings))
+    }
 }

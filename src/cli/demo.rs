@@ -62,7 +62,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let stop = CancellationToken::new();
     let _stops_the_fleet = stop.clone().drop_guard();
     if !args.cluster {
-        return open_demo(demo::start(fleet, stop).await?, args.console, globals).await;
+        let access = if globals.readonly { Access::ReadOnly } else { Access::ReadWrite };
+        let api = Api::from_client(demo::start(fleet, stop).await?, access);
+        return console::open_demo("demo", api, args.console, globals).await;
     }
 
     let (api, located) = globals.connect().await?;
@@ -75,7 +77,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let say = |step: String| _ = writeln!(std::io::stderr(), "{}", printable(&format!("{}: {step}", located.context)));
     demo::play(&api, fleet, stop, say).await.wrap_err_with(|| located.context.clone())?;
     let outcome = if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
-        open_demo(api.client().await?, args.console, globals).await
+        console::open_demo(&format!("demo on {}", located.context), api, args.console, globals).await
     } else {
         enforce_until_signal(api).await
     };
@@ -103,8 +105,4 @@ async fn enforce_until_signal(api: Api) -> Result<ExitCode> {
     let _watches = Watches::start(&api, &store, &[Kind::Nodes, Kind::Rules, Kind::Leases]);
     controller::run(api, store, controller::Options { election: Election::Guest, ..Default::default() }, stop).await;
     Ok(ExitCode::SUCCESS)
-}
-
-async fn open_demo(_: kube::Client, args: console::Args, globals: &Globals) -> Result<ExitCode> {
-    console::run(args, globals).await
 }

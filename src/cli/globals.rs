@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use color_eyre::eyre::{Result, bail};
 
 use crate::{
-    cluster::{self, Access, Api, Located, Prompts, Target},
+    cluster::{self, Api, Located, Prompts, Target},
     console::Config,
     model::{Cluster, Kind},
 };
@@ -28,8 +28,7 @@ impl Globals {
             bail!("this needs a cluster, and --from names saved files");
         }
         let located = self.target.locate().await?;
-        let readonly = self.readonly || Config::load()?.is_readonly(&located.context);
-        let access = if readonly { Access::ReadOnly } else { Access::ReadWrite };
+        let access = Config::load()?.access(&located.context, self.readonly);
         Ok((Api::new(located.config.clone(), access, Prompts::Allowed), located))
     }
 

@@ -39,7 +39,7 @@ pub struct Api {
 struct Link {
     server: String,
     /// `None` for a client that was handed in ready-made.
-    config: Option<kube::Config>,
+    config: Option<parking_lot::Mutex<kube::Config>>,
     prompts: Prompts,
     login: Mutex<Option<Login>>,
 }
@@ -143,7 +143,7 @@ impl Api {
     pub fn new(config: kube::Config, access: Access, prompts: Prompts) -> Self {
         let url = &config.cluster_url;
         let server = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
-        Self { link: Arc::new(Link { server, config: Some(config), prompts, login: Mutex::new(None) }), access }
+        Self { link: Arc::new(Link { server, config: Some(config.into()), prompts, login: Mutex::new(None) }), access }
     }
 
     pub fn from_client(client: kube::Client, access: Access) -> Self {
@@ -226,10 +226,15 @@ impl Api {
         }
     }
 
-    /// Runs the credential plugin with the terminal at its disposal. Later runs find what it cached.
-    pub async fn log_in_interactively(&self) -> Result<(), ApiError> {
+    /// Takes the credentials of a kubeconfig that was read again, and runs its credential plugin with the terminal at
+    /// its disposal. Later runs find what it cached.
+    pub async fn log_in_interactively(&self, fresh: kube::Config) -> Result<(), ApiError> {
         let Some(config) = &self.link.config else { return Ok(()) };
-        self.build(config.clone(), Prompts::Allowed).await?;
+        if fresh.cluster_url != config.lock().cluster_url {
+            return Err(ApiError::Login("the context now names another server; start nodegate again".into()));
+        }
+        self.build(fresh.clone(), Prompts::Allowed).await?;
+        *config.lock() = fresh;
         *self.link.login.lock().await = None;
         Ok(())
     }
@@ -250,8 +255,8 @@ impl Api {
         if let Some(login) = slot.as_ref().filter(usable) {
             return login.clone();
         }
-        let client = match &self.link.config {
-            Some(config) => self.build(config.clone(), self.link.prompts).await,
+        let client = match self.link.config.as_ref().map(|config| config.lock().clone()) {
+            Some(config) => self.build(config, self.link.prompts).await,
             None => Err(ApiError::Login("the credentials have expired".into())),
         };
         slot.insert(Login { client, at: Instant::now() }).clone()

@@ -2,6 +2,7 @@
 
 mod api;
 mod connect;
+mod edits;
 mod error;
 pub mod install;
 mod list;
@@ -15,6 +16,7 @@ mod watch;
 
 pub use api::*;
 pub use connect::*;
+pub use edits::*;
 pub use error::*;
 pub use list::*;
 pub use replace::apply_rule;

@@ -1,10 +1,15 @@
 //! The user's settings.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use color_eyre::eyre::{Result, eyre};
+use color_eyre::eyre::{Result, bail, eyre};
 use etcetera::BaseStrategy;
 use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::{
+    cluster::{Access, read_text},
+    model::some_of,
+};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -28,13 +33,48 @@ impl Config {
     /// The defaults when there is no file.
     pub fn load() -> Result<Self> {
         match Self::folder().map(|folder| folder.join("config.toml")).filter(|path| path.exists()) {
-            Some(path) => parse_toml(&path.display().to_string(), &read_settings(&path)?),
+            Some(path) => parse_toml(&path.display().to_string(), &read_text(&path)?),
             None => Ok(Self::default()),
         }
     }
 
-    pub fn is_readonly(&self, context: &str) -> bool {
-        self.readonly_contexts.iter().any(|pattern| matches_pattern(pattern, context))
+    /// `readonly` is the flag of that name.
+    pub fn access(&self, context: &str, readonly: bool) -> Access {
+        let readonly = readonly || self.readonly_contexts.iter().any(|pattern| matches_pattern(pattern, context));
+        if readonly { Access::ReadOnly } else { Access::ReadWrite }
+    }
+}
+
+/// The built-in themes or keymaps. The first is the default.
+pub struct Presets {
+    pub kind: &'static str,
+    pub files: &'static [(&'static str, &'static str)],
+}
+
+impl Presets {
+    /// The origin and text of each file that makes up `name`, lowest first. A name that ends in `.toml` is a path.
+    pub(super) fn layers(&self, name: &str) -> Result<Vec<(String, String)>> {
+        let built_in = self.files.iter().enumerate().filter(|(i, (preset, _))| *i == 0 || *preset == name);
+        let mut layers: Vec<_> = built_in.map(|(_, (preset, text))| (preset.to_string(), text.to_string())).collect();
+        let own = if name.ends_with(".toml") {
+            PathBuf::from(name)
+        } else {
+            let own = Config::folder().ok_or_else(|| eyre!("cannot find your home folder"));
+            match own.map(|folder| folder.join(format!("{}s/{name}.toml", self.kind))) {
+                Ok(own) if own.exists() => own,
+                _ if self.names().any(|preset| preset == name) => return Ok(layers),
+                own => {
+                    let (kind, names) = (self.kind, some_of(self.names(), usize::MAX));
+                    bail!("there is no {kind} {name:?}: it is none of {names}, and {} does not exist", own?.display())
+                }
+            }
+        };
+        layers.push((own.display().to_string(), read_text(&own)?));
+        Ok(layers)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.files.iter().map(|(name, _)| *name)
     }
 }
 
@@ -43,10 +83,6 @@ fn matches_pattern(pattern: &str, text: &str) -> bool {
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inner = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
     inner.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
-}
-
-pub(super) fn read_settings(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).map_err(|error| eyre!("cannot read {}: {error}", path.display()))
 }
 
 pub(super) fn parse_toml<T: DeserializeOwned>(origin: &str, text: &str) -> Result<T> {

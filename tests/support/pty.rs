@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::future::ready;
 use std::io::{Read, Write};
 use std::num::NonZeroU16;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
@@ -15,7 +15,10 @@ use tempfile::TempDir;
 use super::process::Watchdog;
 use super::wait;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_nodegate");
+/// Cargo builds no binary for an example, so an example answers as nodegate itself.
+fn binary() -> PathBuf {
+    option_env!("CARGO_BIN_EXE_nodegate").map_or_else(|| std::env::current_exe().expect("our own path"), PathBuf::from)
+}
 
 /// All that the binary inherits, so that no test can see the developer's kubeconfig, settings or proxy.
 fn private_environment(home: &Path) -> Vec<(&'static str, OsString)> {
@@ -33,7 +36,7 @@ fn private_environment(home: &Path) -> Vec<(&'static str, OsString)> {
 
 /// The binary without a terminal, living in `home`. It is killed when its handle is dropped.
 pub fn command(home: &Path) -> tokio::process::Command {
-    let mut command = tokio::process::Command::new(BINARY);
+    let mut command = tokio::process::Command::new(binary());
     command.env_clear().envs(private_environment(home)).kill_on_drop(true);
     command
 }
@@ -140,8 +143,17 @@ impl Pty {
     }
 
     pub fn with(args: &[&str]) -> PtyOptions {
+        Self::of(&binary(), args)
+    }
+
+    /// An interactive shell, in which `$NODEGATE` is the binary.
+    pub fn shell() -> PtyOptions {
+        Self::of(Path::new("sh"), &["-i"]).env("NODEGATE", binary())
+    }
+
+    fn of(program: &Path, args: &[&str]) -> PtyOptions {
         let home = TempDir::with_prefix("nodegate-home-").expect("create a folder");
-        let mut command = CommandBuilder::new(BINARY);
+        let mut command = CommandBuilder::new(program);
         command.args(args);
         command.cwd(home.path());
         command.env_clear();
@@ -166,6 +178,12 @@ impl Pty {
     /// The screen with its colours and modes, such as `alternate_screen()` and `hide_cursor()`.
     pub fn cells(&self) -> vt100::Screen {
         self.terminal.output.lock().parser.screen().clone()
+    }
+
+    /// Whether the terminal shows what is typed, as it does outside raw mode.
+    pub fn echoes(&self) -> bool {
+        let settings = self.master.get_termios().expect("the terminal's settings");
+        settings.local_flags.iter_names().any(|(flag, _)| flag == "ECHO")
     }
 
     /// Everything that the program has written, escape sequences included.

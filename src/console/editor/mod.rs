@@ -115,6 +115,11 @@ impl Editor {
         self.rule.clone()
     }
 
+    /// Those that cannot be read count too.
+    pub fn rule_count(&self) -> usize {
+        self.rules.len()
+    }
+
     /// In the order of the text.
     pub fn problems(&self) -> &[Problem] {
         &self.problems

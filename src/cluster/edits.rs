@@ -1,0 +1,85 @@
+//! The writes that a person asks for. Each acts only on what that person saw, and outlasts unrelated changes.
+
+use serde_json::{Value, json};
+
+use super::{Api, ApiError, Call, paths};
+use crate::model::{Node, Object, Rule, Taint};
+
+/// Heartbeats and status writes cause conflicts, but not this many in a row.
+const ATTEMPTS: usize = 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum EditError {
+    #[error("{}", changed_meanwhile(.0))]
+    Changed(String),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+/// `what` is like `rule cni`.
+pub fn changed_meanwhile(what: &str) -> String {
+    format!("somebody else changed {what} since you looked, so nothing was written to it")
+}
+
+/// Reads the object and sends what `decide` makes of it, which must carry its version as a precondition.
+/// `None` from `decide` means that it is no longer what the person saw.
+async fn edit<T: Object>(
+    api: &Api,
+    path: &str,
+    what: String,
+    decide: impl Fn(&T) -> Option<Call>,
+) -> Result<(), EditError> {
+    for _ in 0..ATTEMPTS {
+        let fresh = match api.get(path).await {
+            Err(error) if error.is_not_found() => break,
+            fresh => fresh?,
+        };
+        let Some(call) = decide(&fresh) else { break };
+        match api.send(call).await {
+            Err(error) if error.is_conflict() => {}
+            outcome => return Ok(outcome.map(drop)?),
+        }
+    }
+    Err(EditError::Changed(what))
+}
+
+fn patch_at(path: &str, version: &str, mut patch: Value) -> Call {
+    patch["metadata"]["resourceVersion"] = version.into();
+    Call::merge_patch(path, &patch)
+}
+
+/// Sends a merge patch, if the rule still asks for what `seen` does.
+pub async fn patch_rule(api: &Api, seen: &Rule, patch: Value) -> Result<(), EditError> {
+    let path = paths::rule(&seen.name);
+    let decide = |fresh: &Rule| fresh.same_intent(seen).then(|| patch_at(&path, &fresh.version, patch.clone()));
+    edit(api, &path, format!("rule {}", seen.name), decide).await
+}
+
+pub async fn delete_rule(api: &Api, seen: &Rule) -> Result<(), EditError> {
+    let path = paths::rule(&seen.name);
+    let decide = |fresh: &Rule| {
+        let options = json!({"preconditions": {"uid": fresh.uid, "resourceVersion": fresh.version}});
+        fresh.same_intent(seen).then(|| Call::delete(&path, &options))
+    };
+    edit(api, &path, format!("rule {}", seen.name), decide).await
+}
+
+/// Sends the merge patch that `patch` makes of the node as it is now, if it is still the same node.
+pub async fn patch_node(api: &Api, seen: &Node, patch: impl Fn(&Node) -> Option<Value>) -> Result<(), EditError> {
+    let path = paths::node(&seen.name);
+    let decide = |fresh: &Node| Some(patch_at(&path, &fresh.version, patch(fresh).filter(|_| fresh.uid == seen.uid)?));
+    edit(api, &path, format!("node {}", seen.name), decide).await
+}
+
+pub async fn cordon(api: &Api, seen: &Node, on: bool) -> Result<(), EditError> {
+    patch_node(api, seen, |_| Some(json!({"spec": {"unschedulable": on.then_some(true)}}))).await
+}
+
+/// The node's labels decide which rules own its taints, so they too must be as they were seen.
+pub async fn remove_taints(api: &Api, seen: &Node, taints: &[Taint]) -> Result<(), EditError> {
+    patch_node(api, seen, |fresh| {
+        let kept: Vec<_> = fresh.taints.iter().filter(|own| !taints.iter().any(|taint| taint.same_as(own))).collect();
+        (fresh.labels == seen.labels).then(|| json!({"spec": {"taints": kept}}))
+    })
+    .await
+}

@@ -1,0 +1,28 @@
+//! The editor while it is open, with what goes with it.
+
+use std::sync::Arc;
+
+use super::{
+    editor::{Editor, Vocabulary},
+    sheet::Topic,
+};
+use crate::{analysis::Scenario, model::Rule};
+
+pub struct Editing {
+    pub editor: Editor,
+    pub vocabulary: Vocabulary,
+    /// The name that the text is kept under until it is saved or applied.
+    pub draft: String,
+    /// The revision of the text that the draft has.
+    pub drafted: u64,
+    /// The text as it last parsed.
+    pub last_good: Option<Arc<Rule>>,
+    pub scenario: Scenario,
+    pub scroll: usize,
+}
+
+impl Editing {
+    pub fn topic(&self) -> Option<Topic> {
+        Some(Topic::Draft(self.last_good.clone()?, self.scenario))
+    }
+}

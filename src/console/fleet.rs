@@ -1,0 +1,252 @@
+//! Each node's standing with the rules, and the sums over all nodes. A node's change costs work for that node only.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+use chrono::TimeDelta;
+use foldhash::HashMap;
+use strum::EnumCount;
+
+use crate::{
+    analysis::trust,
+    gate::{Standing, checks, evaluate, held_since},
+    model::{Cluster, Mode, Node, Rule, Since, Str, Taint, Time, Touched},
+};
+
+/// A sparkline has this many bars, each for [`SAMPLE_SPAN`].
+pub const SAMPLES: usize = 16;
+const SAMPLE_SPAN: TimeDelta = TimeDelta::seconds(5);
+
+/// Ordered from worst to best. A node has the first that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, strum::EnumIter)]
+pub enum Health {
+    Held,
+    /// By bootstrap-only rules alone.
+    HeldAtBootstrap,
+    /// It carries a readiness taint that no rule owns.
+    Orphaned,
+    NotReady,
+    /// It fails an enforcing rule and is not held: it is exempt or spared, or nobody enforces.
+    Failing,
+    Cordoned,
+    Open,
+}
+
+impl Health {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Held | Self::HeldAtBootstrap => "held",
+            Self::Orphaned => "orphan taint",
+            Self::NotReady => "not ready",
+            Self::Failing => "failing",
+            Self::Cordoned => "cordoned",
+            Self::Open => "open",
+        }
+    }
+}
+
+/// How many nodes are in each state of [`Health`].
+pub type Census = [usize; Health::COUNT];
+
+#[derive(Debug)]
+pub struct NodeRow {
+    pub node: Arc<Node>,
+    pub health: Health,
+    /// One for each rule that selects it.
+    pub gates: Box<[Gate]>,
+    pub held_since: Option<Since>,
+    /// The labels and annotations that it should not have been able to give itself.
+    pub flags: Vec<Str>,
+    recheck: Option<Time>,
+}
+
+#[derive(Debug)]
+pub struct Gate {
+    pub rule: Arc<Rule>,
+    pub held: bool,
+    pub standing: Standing,
+    /// A bit for each of the rule's conditions that keeps the node from passing.
+    unmet: u64,
+}
+
+impl NodeRow {
+    fn new(node: &Arc<Node>, rules: &[Arc<Rule>], trusted: &[String], now: Time) -> Self {
+        let mut recheck = None;
+        let gates = rules.iter().filter_map(|rule| {
+            let verdict = evaluate(rule, node, now)?;
+            recheck = recheck.into_iter().chain(verdict.recheck).min();
+            let matters = !verdict.met && (verdict.held || verdict.standing != Standing::Bootstrapped);
+            let failing = checks(rule, node, now).zip(0..u64::BITS).filter(|(check, _)| matters && !check.met);
+            let unmet = failing.fold(0, |bits, (_, i)| bits | 1 << i);
+            Some(Gate { rule: rule.clone(), held: verdict.held, standing: verdict.standing, unmet })
+        });
+        let mut row = Self {
+            node: node.clone(),
+            health: Health::Open,
+            gates: gates.collect(),
+            held_since: None,
+            flags: trust::flags(node, trusted),
+            recheck,
+        };
+        row.held_since = row.holders().filter_map(|rule| held_since(rule, node, now)).min();
+        row.health = row.judge();
+        row
+    }
+
+    fn judge(&self) -> Health {
+        match () {
+            () if self.holders().any(|rule| rule.spec.enforcement_mode == Mode::Continuous) => Health::Held,
+            () if self.holders().next().is_some() => Health::HeldAtBootstrap,
+            () if self.orphan_taints().next().is_some() => Health::Orphaned,
+            () if !self.node.is_ready() => Health::NotReady,
+            () if self.gates.iter().any(|gate| gate.rule.is_enforcing() && gate.unmet != 0) => Health::Failing,
+            () if self.node.cordoned => Health::Cordoned,
+            () => Health::Open,
+        }
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = &Arc<Rule>> {
+        self.gates.iter().filter(|gate| gate.held).map(|gate| &gate.rule)
+    }
+
+    pub fn orphan_taints(&self) -> impl Iterator<Item = &Taint> {
+        let owned = |taint: &Taint| self.gates.iter().any(|gate| gate.rule.spec.taint.same_as(taint));
+        self.node.taints.iter().filter(move |taint| taint.is_readiness() && !owned(taint))
+    }
+}
+
+/// One rule's progress.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub selected: usize,
+    pub held: usize,
+    /// By the index of the condition.
+    unmet: Vec<usize>,
+    /// The most nodes held in each span, oldest first.
+    pub history: VecDeque<usize>,
+}
+
+impl Tally {
+    /// The index of the condition that most nodes fail, and how many do.
+    pub fn worst_condition(&self) -> Option<(usize, usize)> {
+        self.unmet.iter().copied().enumerate().rev().filter(|(_, nodes)| *nodes > 0).max_by_key(|(_, nodes)| *nodes)
+    }
+}
+
+/// A node's row before and after.
+pub type RowChange = (Option<Arc<NodeRow>>, Option<Arc<NodeRow>>);
+
+#[derive(Debug, Default)]
+pub struct Fleet {
+    pub rows: HashMap<Str, Arc<NodeRow>>,
+    pub tallies: HashMap<Str, Tally>,
+    pub census: Census,
+    /// The label that groups the map. `None`: the pool.
+    pub group_by: Option<Str>,
+    pub groups: BTreeMap<Option<Str>, Census>,
+    rules: Vec<Arc<Rule>>,
+    recheck: Option<Time>,
+    sampled: Option<Time>,
+}
+
+impl Fleet {
+    /// Returns the rows that changed, or `None` if all may have.
+    pub fn follow(
+        &mut self,
+        cluster: &Cluster,
+        touched: &Touched,
+        trusted: &[String],
+        now: Time,
+    ) -> Option<Vec<RowChange>> {
+        if touched.all_nodes || touched.rule_intent {
+            self.rules = cluster.rules.values().cloned().collect();
+            let rows = cluster.nodes.iter().map(|(name, node)| (name, NodeRow::new(node, &self.rules, trusted, now)));
+            self.rows = rows.map(|(name, row)| (name.clone(), Arc::new(row))).collect();
+            self.recount();
+            self.sample(now);
+            return None;
+        }
+        let mut due = Vec::new();
+        if self.recheck.is_some_and(|at| at <= now) {
+            due.extend(self.rows.values().filter(|row| row.recheck.is_some_and(|at| at <= now)).cloned());
+            self.recheck = self.rows.values().filter_map(|row| row.recheck).filter(|at| *at > now).min();
+        }
+        let names = touched.nodes.iter().chain(due.iter().map(|row| &row.node.name));
+        let changes = names.map(|name| {
+            let new = cluster.nodes.get(name).map(|node| Arc::new(NodeRow::new(node, &self.rules, trusted, now)));
+            let old = match &new {
+                Some(new) => self.rows.insert(name.clone(), new.clone()),
+                None => self.rows.remove(name),
+            };
+            old.iter().for_each(|row| self.count(row, -1));
+            new.iter().for_each(|row| self.count(row, 1));
+            (old, new)
+        });
+        let changes = changes.collect();
+        self.sample(now);
+        Some(changes)
+    }
+
+    pub fn regroup(&mut self, label: Option<Str>) {
+        self.group_by = label;
+        self.recount();
+    }
+
+    pub fn held(&self) -> usize {
+        self.census[Health::Held as usize] + self.census[Health::HeldAtBootstrap as usize]
+    }
+
+    fn recount(&mut self) {
+        let mut before = std::mem::take(&mut self.tallies);
+        for rule in &self.rules {
+            let history = before.remove(&rule.name).unwrap_or_default().history;
+            let tally = Tally { unmet: vec![0; rule.spec.conditions.len()], history, ..Tally::default() };
+            self.tallies.insert(rule.name.clone(), tally);
+        }
+        (self.census, self.groups, self.recheck) = Default::default();
+        let rows = std::mem::take(&mut self.rows);
+        rows.values().for_each(|row| self.count(row, 1));
+        self.rows = rows;
+    }
+
+    fn count(&mut self, row: &NodeRow, sign: isize) {
+        let step = |sum: &mut usize| *sum = sum.saturating_add_signed(sign);
+        step(&mut self.census[row.health as usize]);
+        let group = self.group_by.as_ref().map_or_else(|| row.node.pool(), |key| row.node.labels.get(key)).cloned();
+        let census = self.groups.entry(group.clone()).or_default();
+        step(&mut census[row.health as usize]);
+        if *census == Census::default() {
+            self.groups.remove(&group);
+        }
+        for gate in &row.gates {
+            let Some(tally) = self.tallies.get_mut(&gate.rule.name) else { continue };
+            step(&mut tally.selected);
+            if gate.held {
+                step(&mut tally.held);
+            }
+            let failing = tally.unmet.iter_mut().zip(0..u64::BITS).filter(|(_, i)| gate.unmet >> i & 1 == 1);
+            failing.for_each(|(sum, _)| step(sum));
+        }
+        if sign > 0 {
+            self.recheck = self.recheck.into_iter().chain(row.recheck).min();
+        }
+    }
+
+    fn sample(&mut self, now: Time) {
+        let opens = self.sampled.is_none_or(|at| (now - at).abs() >= SAMPLE_SPAN);
+        if opens {
+            self.sampled = Some(now);
+        }
+        for Tally { history, held, .. } in self.tallies.values_mut() {
+            match history.back_mut() {
+                Some(most) if !opens => *most = (*most).max(*held),
+                _ => history.push_back(*held),
+            }
+            if history.len() > SAMPLES {
+                history.pop_front();
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What reaches the state, and what it asks of the world in return.
+
+use std::{path::PathBuf, sync::Arc};
+
+use crossterm::event::Event;
+
+use super::{
+    Theme,
+    editor::Draft,
+    item::Item,
+    proposal::{Departure, Outcome, Preview, Proposal},
+    question::Answer,
+};
+use crate::{
+    controller::Role,
+    model::{Cluster, Node, Rule, Subject, Time, Tone, Touched, What},
+};
+
+pub enum Message {
+    Terminal(Event),
+    Clock(Time),
+    Cluster(Box<Cluster>, Touched),
+    Answer(Answer),
+    Role(Role),
+    Version(Option<String>),
+    Performed(Proposal, Outcome),
+    /// The server's dry run of a new rule: its warnings, or why it refused.
+    Checked(Arc<Rule>, Result<Vec<String>, String>),
+    Contexts(Vec<String>),
+    Theme(Box<Theme>),
+    Drafts(Vec<Draft>),
+    Opened(PathBuf, String),
+    Saved(PathBuf),
+    /// Saving there would overwrite another file.
+    InTheWay(PathBuf),
+    /// The text that came back from `$EDITOR`.
+    Edited(String),
+    Said(Tone, String),
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Stops hosting, and then goes there.
+    Leave(Departure),
+    Host,
+    Perform(Proposal, Box<Preview>),
+    Check(Arc<Rule>),
+    FetchYaml(Item),
+    FetchGuards(Option<Arc<Node>>),
+    Record(Subject, What),
+    ListContexts,
+    LogIn,
+    LoadTheme(String),
+    Copy(String),
+    Redraw,
+    ListDrafts,
+    /// `None` discards the draft.
+    KeepDraft(String, Option<String>),
+    Open(PathBuf),
+    Save {
+        path: PathBuf,
+        text: String,
+        overwrite: bool,
+    },
+    EditExternally(String),
+}
+
+pub type Effects = Vec<Effect>;

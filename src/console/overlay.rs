@@ -1,0 +1,150 @@
+//! What opens over the screen and takes the keys: a confirmation, a list to pick from, or a line to type.
+
+use std::sync::Arc;
+
+use super::{
+    Action,
+    editor::Origin,
+    input::Input,
+    proposal::{Preview, Proposal},
+};
+use crate::model::{Rule, Str};
+
+pub enum Overlay {
+    Dialog(Box<Dialog>),
+    Picker(Picker),
+    Prompt(Prompt),
+}
+
+pub struct Dialog {
+    pub proposal: Proposal,
+    /// `None` until it is worked out. Nothing can be confirmed before then.
+    pub preview: Option<Preview>,
+    /// What the user has had time to read: the first preview, or the one on screen when we last asked again.
+    pub acknowledged: Option<Preview>,
+    pub asked_again: bool,
+    pub typed: Input,
+    pub scroll: usize,
+}
+
+impl Dialog {
+    pub fn open(proposal: Proposal) -> Box<Self> {
+        Box::new(Self {
+            proposal,
+            preview: None,
+            acknowledged: None,
+            asked_again: false,
+            typed: Input::default(),
+            scroll: 0,
+        })
+    }
+
+    /// What must be typed to confirm.
+    pub fn password(&self) -> Option<&Str> {
+        self.preview.as_ref().filter(|preview| preview.refusal.is_none())?.password.as_ref()
+    }
+
+    pub fn has_grown(&self) -> bool {
+        self.preview.as_ref().zip(self.acknowledged.as_ref()).is_some_and(|(now, then)| now.exceeds(then))
+    }
+}
+
+pub struct Picker {
+    pub title: &'static str,
+    pub choices: Vec<Choice>,
+    pub typed: Input,
+    /// Among the matches.
+    pub index: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Choice {
+    pub name: String,
+    pub note: String,
+    pub pick: Pick,
+}
+
+#[derive(Clone, Debug)]
+pub enum Pick {
+    Action(Action),
+    Context,
+    Theme,
+    GroupBy(Option<Str>),
+    Text { text: String, origin: Origin, draft: Option<String> },
+    File,
+    Proposal(Proposal),
+}
+
+impl Choice {
+    pub fn new(name: impl Into<String>, note: impl Into<String>, pick: Pick) -> Self {
+        Self { name: name.into(), note: note.into(), pick }
+    }
+}
+
+impl Picker {
+    pub fn open(title: &'static str, choices: Vec<Choice>) -> Overlay {
+        Overlay::Picker(Self { title, choices, typed: Input::default(), index: 0 })
+    }
+
+    /// Best first.
+    pub fn matches(&self) -> Vec<&Choice> {
+        let typed = self.typed.text().trim().to_lowercase();
+        let rank = |choice: &Choice| {
+            let name = choice.name.to_lowercase();
+            let mut letters = name.chars();
+            let scattered = typed.chars().all(|wanted| letters.any(|letter| letter == wanted));
+            let in_note = choice.note.to_lowercase().contains(&typed);
+            [name == typed, name.starts_with(&typed), name.contains(&typed), scattered, in_note]
+                .iter()
+                .position(|is| *is)
+        };
+        let mut ranked: Vec<_> = self.choices.iter().filter_map(|choice| Some((rank(choice)?, choice))).collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        ranked.into_iter().map(|(_, choice)| choice).collect()
+    }
+}
+
+pub struct Prompt {
+    pub purpose: Purpose,
+    pub typed: Input,
+    /// Why what was typed will not do.
+    pub mistake: Option<String>,
+}
+
+pub enum Purpose {
+    Open,
+    Save { overwrite: Option<String> },
+    Exempt(Vec<(Arc<Rule>, Vec<Str>)>),
+}
+
+impl Prompt {
+    pub fn open(purpose: Purpose, text: &str) -> Overlay {
+        Overlay::Prompt(Self { purpose, typed: Input::new(text), mistake: None })
+    }
+
+    pub fn title(&self) -> &'static str {
+        match self.purpose {
+            Purpose::Open => "Open which file?",
+            Purpose::Save { .. } => "Save to which file?",
+            Purpose::Exempt(_) => "Exempt for how long? (0s ends an exemption)",
+        }
+    }
+}
+
+impl Overlay {
+    /// The line that takes typed text, if there is one.
+    pub fn input(&mut self) -> Option<&mut Input> {
+        match self {
+            Self::Dialog(dialog) => dialog.password().is_some().then_some(&mut dialog.typed),
+            Self::Picker(picker) => {
+                picker.index = 0;
+                Some(&mut picker.typed)
+            }
+            Self::Prompt(prompt) => Some(&mut prompt.typed),
+        }
+    }
+
+    pub fn takes_text(&self) -> bool {
+        !matches!(self, Self::Dialog(dialog) if dialog.password().is_none())
+    }
+}

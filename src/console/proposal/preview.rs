@@ -1,0 +1,278 @@
+//! What a proposal would do, as the cluster stands.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{Departure, Proposal};
+use crate::{
+    analysis::{self, BlastRadius, Scenario},
+    cluster::{changed_meanwhile, replace},
+    console::enforcer::Enforcer,
+    gate::{outcome, plan_fleet, selected_and_held},
+    model::*,
+};
+
+const NAMES_SHOWN: usize = 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Preview {
+    pub remarks: Vec<Remark>,
+    /// Why it cannot be done now.
+    pub refusal: Option<String>,
+    /// What must be typed to confirm it.
+    pub password: Option<Str>,
+    /// The nodes whose taints it changes.
+    pub nodes: BTreeSet<Str>,
+    radius: Option<Arc<BlastRadius>>,
+}
+
+impl Preview {
+    /// Whether it does anything that `earlier` did not show.
+    pub fn exceeds(&self, earlier: &Self) -> bool {
+        !self.nodes.is_subset(&earlier.nodes)
+            || self.password.is_some() && earlier.password.is_none()
+            || self.radius.as_ref().zip(earlier.radius.as_ref()).is_some_and(|(now, then)| now.grew_since(then))
+    }
+
+    fn say(&mut self, label: &str, text: impl Into<String>, tone: Tone) {
+        self.remarks.push(Remark::new(label, text, tone));
+    }
+
+    fn name<'a>(&mut self, label: &str, names: impl IntoIterator<Item = &'a Str>, tone: Tone) {
+        let names: Vec<_> = names.into_iter().collect();
+        let listed = if names.is_empty() { String::new() } else { format!(": {}", some_of(&names, NAMES_SHOWN)) };
+        self.say(label, count(names.len(), "node") + &listed, if names.is_empty() { Tone::Plain } else { tone });
+    }
+
+    fn change<'a>(&mut self, label: &str, names: impl IntoIterator<Item = &'a Str> + Clone, tone: Tone) {
+        self.nodes.extend(names.clone().into_iter().cloned());
+        self.name(label, names, tone);
+    }
+
+    fn show_enforcing(&mut self, cluster: &Cluster, rule: &Rule, now: Time) {
+        let radius = analysis::blast_radius(cluster, rule, Scenario::Now, now);
+        for danger in radius.dangers() {
+            self.say("danger", danger, Tone::Bad);
+            self.password = Some(rule.name.clone());
+        }
+        self.remarks.extend(radius.remarks());
+        self.say("if all fail", analysis::blast_radius(cluster, rule, Scenario::AllFail, now).summary(), Tone::Quiet);
+        self.nodes.extend(outcome(cluster, rule, now).to_add);
+        self.radius = Some(Arc::new(radius));
+    }
+
+    fn warn_if_unenforced(&mut self, cluster: &Cluster, consequence: &str, now: Time) {
+        if matches!(Enforcer::of(cluster, now), Enforcer::Nobody) {
+            self.say("enforcer", format!("nobody is enforcing, so {consequence}"), Tone::Warning);
+        }
+    }
+
+    fn show_hosting(&mut self, cluster: &Cluster, now: Time) {
+        match Enforcer::of(cluster, now) {
+            Enforcer::Holder(lease) => {
+                let text = format!("{} holds the Lease; this console stands by until it lets go", lease.holder_name());
+                self.say("enforcer", text, Tone::Plain);
+            }
+            Enforcer::Unseen(manager, at) => {
+                let text = format!(
+                    "{manager} wrote a rule's status {} ago and holds no Lease that you can see; if it still runs, \
+                     two controllers will act at once",
+                    age(now - at)
+                );
+                self.say("danger", text, Tone::Bad);
+            }
+            Enforcer::Unknown => self.say("enforcer", "unknown: the Leases cannot be read", Tone::Warning),
+            Enforcer::Nobody => self.say("enforcer", "nobody is enforcing the rules", Tone::Warning),
+        }
+        let rules: Vec<_> = cluster.rules.values().cloned().collect();
+        let plans = plan_fleet(cluster, &rules, now);
+        self.change("holds", plans.iter().filter(|(_, p)| !p.hold.is_empty()).map(|(n, _)| &n.name), Tone::Warning);
+        self.name("releases", plans.iter().filter(|(_, p)| !p.release.is_empty()).map(|(n, _)| &n.name), Tone::Good);
+        for rule in rules.iter().filter(|rule| rule.is_enforcing() && rule.spec.taint.effect == Effect::NoExecute) {
+            let summary = analysis::blast_radius(cluster, rule, Scenario::Now, now).summary();
+            self.say("NoExecute", format!("{}: {summary}", rule.name), Tone::Bad);
+        }
+        self.say("", "Enforcement lasts while this console runs.", Tone::Quiet);
+    }
+}
+
+/// The nodes that lose the rule's taint when the rule lets go of them all.
+pub(super) fn let_go(cluster: &Cluster, rule: &Rule, now: Time) -> Vec<Str> {
+    outcome(cluster, &Rule { deleting: true, ..rule.clone() }, now).to_remove
+}
+
+impl Proposal {
+    pub fn preview(&self, cluster: &Cluster, now: Time) -> Preview {
+        let mut preview = Preview { refusal: self.refusal(cluster), ..Preview::default() };
+        let current = |rule: &Arc<Rule>| cluster.rules.get(&rule.name).unwrap_or(rule).clone();
+        match self {
+            Self::Enforce(rule) => {
+                preview.show_enforcing(cluster, &current(rule), now);
+                preview.warn_if_unenforced(cluster, "no taint changes until somebody does", now);
+            }
+            Self::DryRun { rule, lift: true } => {
+                preview.change("lifts", &let_go(cluster, &current(rule), now), Tone::Good)
+            }
+            Self::DryRun { rule, lift: false } => {
+                preview.name("stay held", &let_go(cluster, &current(rule), now), Tone::Warning);
+                preview.say(
+                    "",
+                    "A dry run writes to no node: its taints stay, even when the conditions are met.",
+                    Tone::Plain,
+                );
+            }
+            Self::Delete(rule) => {
+                let released = let_go(cluster, &current(rule), now);
+                preview.change("releases", &released, Tone::Warning);
+                let staying = selected_and_held(cluster, rule).1.saturating_sub(released.len());
+                if staying > 0 {
+                    let text = format!("{}, whose taint this rule does not own alone", count(staying, "node"));
+                    preview.say("stay held", text, Tone::Plain);
+                }
+                if current(rule).has_finalizer() {
+                    preview.warn_if_unenforced(cluster, "the rule and its taints stay until somebody does", now);
+                } else if !released.is_empty() {
+                    preview.say(
+                        "",
+                        "No controller has taken up this rule, so this console lifts the taints.",
+                        Tone::Plain,
+                    );
+                }
+            }
+            Self::Create(rule, warnings) => {
+                warnings.iter().for_each(|warning| preview.say("server", warning, Tone::Warning));
+                preview.say("dry run", "It changes no node until you enforce it.", Tone::Good);
+                preview.say("then", analysis::blast_radius(cluster, rule, Scenario::Now, now).summary(), Tone::Plain);
+            }
+            Self::Amend { old, new } | Self::Replace { old, new, .. } => {
+                preview.remarks.extend(replace::diff(old, new));
+                if matches!(self, Self::Replace { .. }) {
+                    preview.remarks.extend(replace::caveats(cluster, old, new, now));
+                }
+                if !new.spec.dry_run {
+                    preview.show_enforcing(cluster, &self.successor(old, new), now);
+                } else if old.is_enforcing() {
+                    preview.name("held now", &let_go(cluster, &current(old), now), Tone::Warning);
+                }
+            }
+            Self::Resume(twin) => {
+                preview.say("", format!("{} stands in for a rule that was being replaced.", twin.name), Tone::Plain);
+                preview.say(
+                    "",
+                    "This carries out the steps that are left. No held node is let go meanwhile.",
+                    Tone::Plain,
+                );
+            }
+            Self::Exempt(rules, span) => {
+                for (rule, nodes) in rules {
+                    preview.name(&rule.name, nodes, Tone::Warning);
+                }
+                let text = match span.is_zero() {
+                    true => "They are held again if they still fail.".into(),
+                    false => {
+                        format!("They take pods until {}, whatever their conditions say.", stamp(after(now, *span)))
+                    }
+                };
+                preview.say("", text, Tone::Plain);
+                match Enforcer::of(cluster, now) {
+                    Enforcer::Holder(lease) if !lease.held_by_nodegate() => {
+                        let text =
+                            format!("{} is not nodegate, and takes no notice of exemptions", lease.holder_name());
+                        preview.say("enforcer", text, Tone::Bad);
+                    }
+                    _ => preview.warn_if_unenforced(cluster, "no taint changes until somebody does", now),
+                }
+            }
+            Self::Cordon(nodes, on) => {
+                preview.name(
+                    if *on { "cordons" } else { "uncordons" },
+                    nodes.iter().map(|node| &node.name),
+                    Tone::Warning,
+                );
+                let text = if *on {
+                    "No new pod is scheduled there; running pods stay."
+                } else {
+                    "Pods may be scheduled there again."
+                };
+                preview.say("", text, Tone::Plain);
+            }
+            Self::RemoveTaints(nodes) => {
+                let taints: BTreeSet<_> = nodes.iter().flat_map(|(_, taints)| taints).map(Taint::to_string).collect();
+                preview.say("removes", some_of(taints, NAMES_SHOWN), Tone::Plain);
+                preview.name("from", nodes.iter().map(|(node, _)| &node.name), Tone::Warning);
+                preview.say("", "A node may be waiting for the label that a rule selects it by.", Tone::Plain);
+            }
+            Self::RemoveLabel(nodes, key) | Self::Vouch(nodes, key) => {
+                let values: BTreeSet<_> = nodes.iter().filter_map(|node| node.labels.get(key)).collect();
+                preview.say("label", format!("{key}={}", some_of(values, NAMES_SHOWN)), Tone::Plain);
+                preview.name("on", nodes.iter().map(|node| &node.name), Tone::Warning);
+                if matches!(self, Self::Vouch(..)) {
+                    preview.say("", "You become its writer. It is never missing meanwhile.", Tone::Plain);
+                } else {
+                    let selecting =
+                        cluster.rules.values().filter(|rule| rule.spec.node_selector.keys().any(|k| k == key));
+                    selecting
+                        .for_each(|rule| preview.say("rule", format!("{} selects on it", rule.name), Tone::Warning));
+                    preview.say(
+                        "",
+                        "New pods that need it go elsewhere. DaemonSet pods that need it are removed; other pods stay.",
+                        Tone::Plain,
+                    );
+                }
+            }
+            Self::InstallCrd => preview.say("creates", format!("CustomResourceDefinition {CRD_NAME}"), Tone::Plain),
+            Self::Probe(node) => {
+                let text =
+                    format!("Asks the server, as node {}, for a dry run that sets a protected label.", node.name);
+                preview.say("", text + " Nothing is stored, but the attempt shows in the audit log.", Tone::Plain);
+            }
+            Self::Host => preview.show_hosting(cluster, now),
+            Self::Leave { to, enforcing, writing } => {
+                if *enforcing {
+                    let rules = cluster.rules.values().filter(|rule| rule.is_enforcing()).map(|rule| &rule.name);
+                    let until = if *to == Departure::Suspend { "you come back or another" } else { "another" };
+                    preview.say("rules", some_of(rules, NAMES_SHOWN), Tone::Warning);
+                    let text = format!(
+                        "This console is their enforcer. Until {until} takes over, held nodes stay held and failing nodes stay open."
+                    );
+                    preview.say("", text, Tone::Plain);
+                }
+                if *writing {
+                    preview.say("writes", "A change that you confirmed has not finished yet.", Tone::Warning);
+                }
+            }
+        }
+        preview
+    }
+
+    /// `new` as it will stand in the cluster: it honours the bootstraps that `old` saw, unless they are gated again.
+    fn successor(&self, old: &Rule, new: &Rule) -> Rule {
+        let mut rule = new.clone();
+        if !matches!(self, Self::Replace { regate: true, .. }) {
+            rule.bootstrap_keys.extend(old.bootstrap_keys.iter().cloned());
+        }
+        rule
+    }
+
+    fn refusal(&self, cluster: &Cluster) -> Option<String> {
+        let needed: &[Kind] = match self {
+            Self::Leave { .. } | Self::InstallCrd => &[],
+            Self::Cordon(..) | Self::RemoveLabel(..) | Self::Vouch(..) | Self::Probe(_) => &[Kind::Nodes],
+            Self::RemoveTaints(_) if cluster.feed(Kind::Rules).cause() == Some(Cause::Absent) => &[Kind::Nodes],
+            _ => &[Kind::Nodes, Kind::Rules],
+        };
+        if let Some(kind) = needed.iter().find(|kind| !cluster.feed(**kind).is_live()) {
+            let cause = cluster.feed(*kind).outage.as_ref().map_or("they are still loading", |outage| &outage.message);
+            return Some(format!("the {} on screen are not current: {cause}", kind.resource()));
+        }
+        if let Self::RemoveTaints(nodes) = self {
+            let mut taints = nodes.iter().flat_map(|(node, taints)| taints.iter().map(move |taint| (node, taint)));
+            return taints.find_map(|(node, taint)| {
+                let owner = cluster.rules.values().find(|rule| rule.selects(node) && rule.spec.taint.same_as(taint))?;
+                Some(format!("rule {} now owns {taint} on {}", owner.name, node.name))
+            });
+        }
+        let mut seen = self.seen_rules().into_iter();
+        let changed = seen.find(|seen| !cluster.rules.get(&seen.name).is_some_and(|rule| rule.same_intent(seen)))?;
+        Some(changed_meanwhile(&format!("rule {}", changed.name)))
+    }
+}

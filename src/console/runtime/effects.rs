@@ -1,0 +1,112 @@
+//! Doing what the state asked for.
+
+use std::collections::VecDeque;
+
+use chrono::Utc;
+use color_eyre::eyre::Result;
+use crossterm::event::Event;
+use rustix::process::{Signal, kill_current_process_group};
+
+use super::{Console, analyst::Analyst, session::Session, terminal::Screen};
+use crate::{
+    cluster::{apply_rule, read_text},
+    console::{Departure, Effect, Hosting, Message, State, Theme, editor, message::Effects, update},
+    model::Tone,
+};
+
+impl Console {
+    pub(super) async fn carry_out(&mut self, effects: Effects) -> Result<()> {
+        let mut queue = VecDeque::from(effects);
+        while let Some(effect) = queue.pop_front() {
+            let answer =
+                self.perform(effect).await.unwrap_or_else(|error| Some(Message::Said(Tone::Bad, format!("{error:#}"))));
+            if self.screen.is_none() && !self.ending.is_cancelled() {
+                let screen = self.screen.insert(Screen::take(self.connector.config.mouse)?);
+                let size = screen.terminal.size()?;
+                update(&mut self.state, Message::Terminal(Event::Resize(size.width, size.height)));
+            }
+            queue.extend(answer.into_iter().flat_map(|message| update(&mut self.state, message)));
+        }
+        Ok(())
+    }
+
+    /// An error is for the user to read. To lend the terminal to another program, it drops the screen.
+    async fn perform(&mut self, effect: Effect) -> Result<Option<Message>> {
+        let session = &mut self.session;
+        match effect {
+            Effect::Leave(departure) => self.leave(departure).await?,
+            Effect::Host => session.host(&self.ending),
+            Effect::Perform(proposal, confirmed) => session.request(|api, store| async move {
+                Message::Performed(proposal.clone(), proposal.perform(*confirmed, &api, &store).await)
+            }),
+            Effect::Check(rule) => session.request(|api, _| async move {
+                let verdict = apply_rule(&api, &rule, true).await;
+                Message::Checked(rule, verdict.map_err(|error| error.explain("create", crate::model::Kind::Rules)))
+            }),
+            Effect::FetchYaml(item) => session.fetch_yaml(item),
+            Effect::FetchGuards(probe) => session.fetch_guards(probe),
+            Effect::Record(subject, what) => session.store.record(subject, || what),
+            Effect::ListContexts => return Ok(Some(Message::Contexts(self.connector.target.contexts()?))),
+            Effect::LogIn => return self.log_in().await.map(Some),
+            Effect::LoadTheme(name) => return Ok(Some(Message::Theme(Theme::load(&name)?.into()))),
+            Effect::Copy(text) => self.screen.iter().try_for_each(|screen| screen.copy(&text))?,
+            Effect::Redraw => {
+                // Resizing clears, and unlike `clear` it does not ask the terminal where its cursor is.
+                let area = ratatui::layout::Rect::from((ratatui::layout::Position::ORIGIN, self.state.size));
+                self.screen.iter_mut().try_for_each(|screen| screen.terminal.resize(area))?;
+            }
+            Effect::ListDrafts => return Ok(self.drafts.list().await),
+            Effect::KeepDraft(id, text) => self.drafts.keep(id, text),
+            Effect::Open(path) => return Ok(Some(Message::Opened(path.clone(), read_text(&path)?))),
+            Effect::Save { path, overwrite: false, .. } if path.exists() => return Ok(Some(Message::InTheWay(path))),
+            Effect::Save { path, text, .. } => {
+                editor::save_file(&path, &text)?;
+                return Ok(Some(Message::Saved(path)));
+            }
+            Effect::EditExternally(text) => {
+                self.screen = None;
+                return Ok(Some(Message::Edited(editor::edit_externally(&text)?)));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn leave(&mut self, departure: Departure) -> Result<()> {
+        match departure {
+            Departure::Quit => self.ending.cancel(),
+            Departure::Watch => _ = self.session.stop_hosting().await,
+            Departure::Suspend => {
+                let was_hosting = self.session.stop_hosting().await;
+                self.screen = None;
+                // The whole group, as the terminal would do it: under `kubectl` or `cargo run` we are not alone.
+                let suspended = kill_current_process_group(Signal::TSTP);
+                if was_hosting {
+                    self.session.host(&self.ending);
+                }
+                suspended?;
+            }
+            Departure::Context(name) => {
+                let link = self.connector.link(Some(name)).await?;
+                self.session.stop_hosting().await;
+                self.reopen(Session::open(link));
+            }
+        }
+        Ok(())
+    }
+
+    fn reopen(&mut self, session: Session) {
+        let State { settings, view, size, .. } = &self.state;
+        self.state = State::new(settings.clone(), session.place.clone(), *view, Hosting::Off, *size, Utc::now());
+        (self.session, self.analyst) = (session, Analyst::default());
+    }
+
+    async fn log_in(&mut self) -> Result<Message> {
+        let located = self.connector.locate(Some(self.state.place.name.clone())).await?;
+        if let Some(api) = &self.session.api {
+            self.screen = None;
+            self.ending.run_until_cancelled(api.log_in_interactively(located.config)).await.transpose()?;
+        }
+        self.session.retry_watches();
+        Ok(Message::Said(Tone::Good, "connecting again".into()))
+    }
+}

@@ -1,0 +1,158 @@
+//! The event loop: all of the console's I/O.
+
+mod analyst;
+mod drafts;
+mod effects;
+mod session;
+mod terminal;
+
+use std::{io::IsTerminal, task::Poll, time::Duration};
+
+use chrono::Utc;
+use color_eyre::eyre::{Result, WrapErr, ensure};
+use futures::StreamExt;
+pub use session::{Connector, Link};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{analyst::Analyst, drafts::DraftKeeper, session::Session, terminal::Screen};
+use super::{Hosting, Message, Settings, State, View, draw, settle, update};
+
+/// Under steady churn the cluster is looked at this often. After a quiet spell the first few changes show at once.
+const LOOK_EVERY: Duration = Duration::from_millis(125);
+const LOOKS_SAVED_UP: u32 = 4;
+/// Ages on screen count seconds.
+const TICK: Duration = Duration::from_secs(1);
+/// After a signal, how long giving up the Lease and restoring the terminal may take.
+const GRACE: Duration = Duration::from_secs(6);
+
+pub struct Launch {
+    pub link: Link,
+    pub connector: Connector,
+    pub settings: Settings,
+    pub view: View,
+    pub host: bool,
+}
+
+struct Console {
+    state: State,
+    session: Session,
+    analyst: Analyst,
+    connector: Connector,
+    drafts: DraftKeeper,
+    /// `None` while the terminal is lent to another program.
+    screen: Option<Screen>,
+    ending: CancellationToken,
+}
+
+/// Runs until the user quits or a signal comes. It blocks on the terminal, so it must not run on a worker thread.
+pub async fn run(Launch { link, connector, settings, view, host }: Launch) -> Result<()> {
+    ensure!(std::io::stdout().is_terminal(), "the console needs a terminal; `nodegate status` prints its first screen");
+    let (session, ending) = (Session::open(link), CancellationToken::new());
+    end_on_signal(ending.clone())?;
+    terminal::exit_on_panic();
+    let screen = Screen::take(connector.config.mouse).wrap_err("cannot use the terminal")?;
+    let hosting = if host { Hosting::Wanted } else { Hosting::Off };
+    let state = State::new(settings, session.place.clone(), view, hosting, screen.terminal.size()?, Utc::now());
+    let (analyst, drafts) = (Analyst::default(), DraftKeeper::start());
+    let mut console = Console { state, session, analyst, connector, drafts, screen: Some(screen), ending };
+
+    let outcome = console.run().await;
+    console.screen = None;
+    console.session.stop_hosting().await;
+    console.drafts.finish();
+    outcome
+}
+
+fn end_on_signal(ending: CancellationToken) -> Result<()> {
+    for kind in [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
+        let (mut signals, ending) = (signal(kind)?, ending.clone());
+        let from_keys = [SignalKind::interrupt(), SignalKind::quit()].contains(&kind);
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() && from_keys && !terminal::is_taken() {}
+            ending.cancel();
+            sleep(GRACE).await;
+            terminal::abandon()
+        });
+    }
+    Ok(())
+}
+
+impl Console {
+    async fn run(&mut self) -> Result<()> {
+        let mut next_look = Instant::now();
+        while !self.ending.is_cancelled() {
+            let effects = settle(&mut self.state);
+            let next_question = self.analyst.consider(&self.state);
+            if let Some(screen) = &mut self.screen {
+                screen.terminal.draw(|frame| draw(&self.state, frame)).wrap_err("cannot draw")?;
+            }
+            self.carry_out(effects).await?;
+
+            let tick = Instant::now() + TICK;
+            let mut wake = next_question.map_or(tick, |at| at.min(tick));
+            let message = loop {
+                match self.receive(&mut next_look, wake).await? {
+                    // A question fell due, and nothing on screen has changed.
+                    None if wake < tick && !self.ending.is_cancelled() => {
+                        wake = self.analyst.consider(&self.state).map_or(tick, |at| at.min(tick));
+                    }
+                    message => break message,
+                }
+            };
+            self.handle(Message::Clock(Utc::now())).await?;
+            if let Some(message) = message {
+                self.handle(message).await?;
+            }
+            // Keys that came in a burst share one frame.
+            while let Some(screen) = self.screen.as_mut().filter(|_| !self.ending.is_cancelled())
+                && let Poll::Ready(Some(event)) = futures::poll!(screen.events.next())
+            {
+                self.handle(Message::Terminal(event.wrap_err("cannot read the terminal")?)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The next message, or `None` at `wake` or at the end.
+    async fn receive(&mut self, next_look: &mut Instant, wake: Instant) -> Result<Option<Message>> {
+        let Self { session, analyst, screen: Some(screen), ending, drafts, .. } = self else { return Ok(None) };
+        let changed = async {
+            if Instant::now() < *next_look {
+                sleep_until(*next_look).await;
+            }
+            session.follower.changed().await;
+        };
+        Ok(tokio::select! {
+            biased;
+            () = ending.cancelled() => None,
+            Some(event) = screen.events.next() => Some(Message::Terminal(event.wrap_err("cannot read the terminal")?)),
+            Some(answer) = analyst.next() => Some(Message::Answer(answer)),
+            Some(Ok(message)) = session.tasks.join_next() => Some(message),
+            Some(message) = drafts.replies.recv() => Some(message),
+            Ok(()) = session.role.changed() => Some(Message::Role(session.role.borrow_and_update().clone())),
+            () = changed => {
+                let (cluster, touched) = session.follower.take();
+                let saved_up = Instant::now().checked_sub(LOOK_EVERY * LOOKS_SAVED_UP).unwrap_or(*next_look);
+                *next_look = saved_up.max(*next_look) + LOOK_EVERY;
+                Some(Message::Cluster(Box::new(cluster), touched))
+            }
+            () = sleep_until(wake) => None,
+        })
+    }
+
+    async fn handle(&mut self, message: Message) -> Result<()> {
+        match &message {
+            Message::Cluster(cluster, touched) if touched.rule_intent || self.state.learns_from(cluster) => {
+                self.analyst.hurry()
+            }
+            Message::Performed(..) => self.session.retry_watches(),
+            _ => {}
+        }
+        let effects = update(&mut self.state, message);
+        self.carry_out(effects).await
+    }
+}

@@ -1,0 +1,188 @@
+//! One cluster: its watches, the requests under way, and the controller if it is hosted.
+
+use std::sync::Arc;
+
+use color_eyre::eyre::Result;
+use serde_json::{Value, json};
+use strum::IntoEnumIterator;
+use tokio::{
+    sync::watch,
+    task::{JoinHandle, JoinSet},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    cluster::{Access, Api, Follower, Located, Prompts, Store, Target, Watches, paths, trust},
+    console::{
+        Config, Message, Place, Source,
+        item::Item,
+        question::Answer,
+        sheet::{self, Sheet, Topic},
+    },
+    controller::{self, Election, Role},
+    model::{Cluster, Kind, Node, Remark, Timeline, Tone},
+};
+
+/// A cluster that has been found, and not yet talked to.
+pub struct Link {
+    pub place: Place,
+    /// `None` for saved files.
+    api: Option<Api>,
+    cluster: Cluster,
+}
+
+impl Link {
+    pub fn saved(name: String, cluster: Cluster) -> Self {
+        Self { place: Place { name, source: Source::Files, readonly: true }, api: None, cluster }
+    }
+
+    pub fn live(name: String, source: Source, api: Api) -> Self {
+        let mut cluster = Cluster::default();
+        cluster.timeline = Some(Timeline::default());
+        Self { place: Place { name, source, readonly: api.access() == Access::ReadOnly }, api: Some(api), cluster }
+    }
+}
+
+/// Finds the contexts of a kubeconfig.
+pub struct Connector {
+    pub target: Target,
+    pub readonly: bool,
+    pub config: Config,
+}
+
+impl Connector {
+    /// With no name: the context that the command line means.
+    pub async fn link(&self, context: Option<String>) -> Result<Link> {
+        let located = self.locate(context).await?;
+        let access = self.config.access(&located.context, self.readonly);
+        Ok(Link::live(located.context, Source::Context, Api::new(located.config, access, Prompts::Never)))
+    }
+
+    pub(super) async fn locate(&self, context: Option<String>) -> Result<Located> {
+        Ok(Target { context: context.or_else(|| self.target.context.clone()), ..self.target.clone() }.locate().await?)
+    }
+}
+
+pub struct Session {
+    pub place: Place,
+    pub api: Option<Api>,
+    pub store: Store,
+    pub follower: Follower,
+    pub role: watch::Receiver<Role>,
+    /// Dropped with the session, so that nothing of one cluster is ever shown as another's.
+    pub tasks: JoinSet<Message>,
+    watches: Option<Watches>,
+    role_sender: watch::Sender<Role>,
+    hosted: Option<(CancellationToken, JoinHandle<()>)>,
+}
+
+impl Session {
+    pub fn open(Link { place, api, cluster }: Link) -> Self {
+        let (store, (role_sender, role)) = (Store::new(cluster), watch::channel(Role::default()));
+        let watches = api.as_ref().map(|api| Watches::start(api, &store, &Kind::iter().collect::<Vec<_>>()));
+        let follower = store.follow();
+        let mut session =
+            Self { place, api, store, follower, role, tasks: JoinSet::new(), watches, role_sender, hosted: None };
+        session.request(|api, store| async move {
+            store.until(|cluster| cluster.feed(Kind::Nodes).listed).await;
+            let version = api.get::<Value>("/version").await.unwrap_or_default();
+            Message::Version(version["gitVersion"].as_str().map(String::from))
+        });
+        session
+    }
+
+    /// Does nothing for saved files.
+    pub fn request<F: Future<Output = Message> + Send + 'static>(&mut self, request: impl FnOnce(Api, Store) -> F) {
+        if let Some(api) = &self.api {
+            self.tasks.spawn(request(api.clone(), self.store.clone()));
+        }
+    }
+
+    pub fn retry_watches(&self) {
+        self.watches.iter().for_each(Watches::retry_now);
+    }
+
+    /// The controller runs on the runtime's own threads, so a blocked terminal does not hold it up.
+    pub fn host(&mut self, ending: &CancellationToken) {
+        if let (Some(api), None) = (&self.api, &self.hosted) {
+            self.role_sender.send_replace(Role::Starting);
+            let stop = ending.child_token();
+            let options =
+                controller::Options { election: Election::Guest, role: self.role_sender.clone(), ..Default::default() };
+            self.hosted =
+                Some((stop.clone(), tokio::spawn(controller::run(api.clone(), self.store.clone(), options, stop))));
+        }
+    }
+
+    /// Returns once the Lease is given up: true if the controller was running.
+    pub async fn stop_hosting(&mut self) -> bool {
+        let Some((stop, controller)) = self.hosted.take() else { return false };
+        stop.cancel();
+        _ = controller.await;
+        true
+    }
+
+    pub fn fetch_yaml(&mut self, item: Item) {
+        let (title, path) = match &item {
+            Item::Node(name) => (format!("Node {name}"), paths::node(name)),
+            Item::Rule(name) => (format!("Rule {name}"), paths::rule(name)),
+            Item::Pod(key) => (format!("Pod {key}"), paths::pod(&key.namespace, &key.name)),
+            _ => return,
+        };
+        let (api, cluster) = (self.api.clone(), self.store.snapshot());
+        self.tasks.spawn(async move {
+            let sheet = match api {
+                Some(api) => match api.get::<Value>(&path).await {
+                    Ok(mut object) => {
+                        object
+                            .get_mut("metadata")
+                            .and_then(Value::as_object_mut)
+                            .map(|m| m.shift_remove("managedFields"));
+                        Sheet::yaml(title, &object)
+                    }
+                    Err(error) if error.is_not_found() => sheet::gone(),
+                    Err(error) => Sheet::note(title, format!("Cannot get it: {error}"), Tone::Bad),
+                },
+                None => kept_of(&cluster, &item).map_or_else(
+                    || Sheet::note(&title, "nodegate keeps too little of it to show; see the saved file.", Tone::Plain),
+                    |kept| Sheet::yaml(format!("{title}: the part that nodegate reads"), &kept),
+                ),
+            };
+            Message::Answer(Answer::Sheet(Topic::Yaml(item), sheet.into()))
+        });
+    }
+
+    pub fn fetch_guards(&mut self, probe: Option<Arc<Node>>) {
+        self.request(|api, _| async move {
+            let mut remarks = trust::guards(&api, probe.as_deref()).await.remarks();
+            let policy = crate::analysis::trust::BOOTSTRAP_POLICY;
+            remarks.push(Remark::new(
+                "",
+                "The copy key takes the policy that guards the bootstrap annotation.",
+                Tone::Quiet,
+            ));
+            let sheet = Sheet::new("What stops a node from labelling itself", remarks).copying("the policy", policy);
+            let topic = Topic::Guards { probe: probe.map(|node| Item::Node(node.name.clone())) };
+            Message::Answer(Answer::Sheet(topic, sheet.into()))
+        });
+    }
+}
+
+fn kept_of(cluster: &Cluster, item: &Item) -> Option<Value> {
+    let node = match item {
+        Item::Rule(name) => return Some(cluster.rules.get(name)?.manifest()),
+        Item::Node(name) => cluster.nodes.get(name)?,
+        _ => return None,
+    };
+    let conditions = node.conditions.iter().map(|condition| {
+        json!({
+            "type": condition.kind, "status": condition.status, "reason": condition.reason, "message": condition.message,
+            "lastHeartbeatTime": condition.heartbeat, "lastTransitionTime": condition.transition,
+        })
+    });
+    Some(json!({
+        "metadata": {"name": node.name, "creationTimestamp": node.created, "labels": node.labels, "annotations": node.annotations},
+        "spec": {"taints": node.taints, "unschedulable": node.cordoned},
+        "status": {"conditions": conditions.collect::<Vec<_>>()},
+    }))
+}

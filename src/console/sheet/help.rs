@@ -1,0 +1,30 @@
+//! The keys of the keymap in use.
+
+use super::Sheet;
+use crate::{
+    console::{Keymap, keymap::Layer},
+    model::{Remark, Tone},
+};
+
+/// The editor's keys come first while it is open.
+pub fn sheet(keymap: &Keymap, editing: bool) -> Sheet {
+    let layers = if editing {
+        [Layer::Editor, Layer::Dialog, Layer::Browse]
+    } else {
+        [Layer::Browse, Layer::Editor, Layer::Dialog]
+    };
+    let mut remarks = Vec::new();
+    let mut heading = "";
+    for (layer, action) in layers.into_iter().flat_map(|layer| keymap.actions(layer).map(move |action| (layer, action)))
+    {
+        let group = match layer {
+            Layer::Browse => action.group(),
+            Layer::Editor => "Editor",
+            Layer::Dialog => "Dialogs",
+        };
+        let keys = keymap.keys(layer, action).collect::<Vec<_>>().join(" ");
+        let label = if std::mem::replace(&mut heading, group) == group { "" } else { group };
+        remarks.push(Remark::new(label, format!("{keys:16} {action:18} {}", action.description()), Tone::Plain));
+    }
+    Sheet::new("Keys", remarks)
+}

@@ -1,0 +1,169 @@
+//! The text of pages, previews and the detail pane.
+
+mod help;
+mod objects;
+mod wrap;
+
+use std::sync::Arc;
+
+pub use wrap::{Wrapped, wrap};
+
+use super::{
+    State,
+    item::{Item, subject_name},
+    question::Facts,
+};
+use crate::{
+    analysis::{self, Finding, Scenario, fix_remarks},
+    model::{Kind, Remark, Rule, Time, Tone, some_of, stamp},
+};
+
+/// A sheet names this many nodes. The Nodes view lists the rest.
+const NAMES_SHOWN: usize = 12;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Topic {
+    Detail(Item),
+    /// Of a node, a rule or a pod.
+    Yaml(Item),
+    /// Of a rule.
+    BlastRadius(Item, Scenario),
+    Draft(Arc<Rule>, Scenario),
+    /// The node that a probe acts as.
+    Guards {
+        probe: Option<Item>,
+    },
+    Help,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Sheet {
+    pub title: String,
+    pub remarks: Vec<Remark>,
+    /// What the copy key takes, and what to call it.
+    pub copy: Option<(&'static str, String)>,
+    pub is_yaml: bool,
+}
+
+impl Sheet {
+    pub fn new(title: impl Into<String>, remarks: Vec<Remark>) -> Self {
+        Self { title: title.into(), remarks, ..Self::default() }
+    }
+
+    pub fn note(title: impl Into<String>, text: impl Into<String>, tone: Tone) -> Self {
+        Self::new(title, vec![Remark::new("", text, tone)])
+    }
+
+    pub fn yaml(title: impl Into<String>, object: &serde_json::Value) -> Self {
+        let text = serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object:#}"));
+        let remarks = text.lines().map(|line| Remark::plain("", line)).collect();
+        Self { is_yaml: true, ..Self::new(title, remarks) }.copying("the YAML", text)
+    }
+
+    pub fn copying(self, what: &'static str, text: impl Into<String>) -> Self {
+        Self { copy: Some((what, text.into())), ..self }
+    }
+
+    /// Adds a fix, if there is one. It is then what gets copied.
+    fn with_fix(mut self, fix: Option<&str>) -> Self {
+        let Some(fix) = fix else { return self };
+        if !self.remarks.iter().any(|remark| remark.label == "fix") {
+            self.remarks.extend(fix_remarks(fix));
+        }
+        self.copying("the fix", fix)
+    }
+}
+
+impl Topic {
+    pub fn item(&self) -> Option<&Item> {
+        match self {
+            Self::Detail(item) | Self::Yaml(item) | Self::BlastRadius(item, _) => Some(item),
+            Self::Draft(..) | Self::Guards { .. } | Self::Help => None,
+        }
+    }
+
+    /// Whether its sheet comes from [`Topic::work_out`].
+    pub fn is_worked_out(&self) -> bool {
+        matches!(
+            self,
+            Self::Detail(Item::Node(_) | Item::Rule(_) | Item::Pod(_)) | Self::BlastRadius(..) | Self::Draft(..)
+        )
+    }
+
+    pub fn work_out(&self, Facts { cluster, now, .. }: &Facts) -> Sheet {
+        let sheet = match self {
+            Self::Detail(Item::Node(name)) => cluster.nodes.get(name).map(|node| objects::node(cluster, node, *now)),
+            Self::Detail(Item::Rule(name)) => cluster.rules.get(name).map(|rule| objects::rule(cluster, rule, *now)),
+            Self::Detail(Item::Pod(key)) => cluster.pods.get(key).map(|pod| {
+                let why = analysis::why_pod(cluster, pod, *now);
+                let sheet = Sheet::new(format!("Why: pod {key}"), why.remarks);
+                sheet.copying("the name", key.name.as_str()).with_fix(why.fix.as_deref())
+            }),
+            Self::BlastRadius(Item::Rule(name), scenario) => {
+                cluster.rules.get(name).map(|rule| objects::blast_radius(cluster, rule, *scenario, *now))
+            }
+            Self::Draft(..) if !cluster.feed(Kind::Nodes).listed => {
+                Some(Sheet::note("Preview", "The nodes have not been read, so there is no preview.", Tone::Warning))
+            }
+            Self::Draft(rule, scenario) => Some(objects::blast_radius(cluster, rule, *scenario, *now)),
+            _ => None,
+        };
+        sheet.unwrap_or_else(gone)
+    }
+}
+
+pub fn gone() -> Sheet {
+    Sheet::note("Gone", "This is no longer in the cluster.", Tone::Quiet)
+}
+
+impl State {
+    /// `None` while it is being worked out or fetched.
+    pub(super) fn sheet(&self, topic: &Topic) -> Option<Arc<Sheet>> {
+        let sheet = match topic {
+            Topic::Help => Some(help::sheet(&self.settings.keymap, self.editing.is_some())),
+            Topic::Detail(Item::Finding(id)) => Some(self.finding(id).map_or_else(
+                || Sheet::note("Resolved", "This finding no longer holds.", Tone::Good),
+                |found| finding(found, self.now()),
+            )),
+            Topic::Detail(Item::Label(key)) => self
+                .label(key)
+                .map(|label| Sheet::new(key.as_str(), label.remarks.clone()).copying("the key", key.as_str())),
+            Topic::Detail(Item::Entry(entry)) => {
+                let (name, text) = (subject_name(&entry.subject), entry.what.to_string());
+                let remarks = vec![Remark::plain("at", stamp(entry.at)), Remark::plain(entry.what.category(), &text)];
+                let title = if name.is_empty() { "Cluster" } else { name };
+                Some(Sheet::new(title, remarks).copying("the entry", format!("{} {name} {text}", stamp(entry.at))))
+            }
+            Topic::Detail(Item::Workload(_)) => None,
+            _ => {
+                return self
+                    .answered
+                    .as_ref()
+                    .filter(|(answered, _)| answered == topic)
+                    .map(|(_, sheet)| sheet.clone());
+            }
+        };
+        Some(Arc::new(sheet.unwrap_or_else(gone)))
+    }
+}
+
+fn finding(finding: &Finding, now: Time) -> Sheet {
+    let about = finding.rule.as_ref().or(finding.label.as_ref()).map_or(finding.kind, |name| name);
+    let mut remarks = vec![Remark::new(finding.severity.to_string(), &finding.message, severity_tone(finding))];
+    if !finding.nodes.is_empty() {
+        let age = finding.since.map(|since| format!(", for {}", since.age(now))).unwrap_or_default();
+        remarks.push(Remark::plain("nodes", some_of(&finding.nodes, NAMES_SHOWN) + &age));
+    }
+    remarks.extend(finding.details.iter().cloned());
+    Sheet::new(format!("Why: {about}"), remarks)
+        .copying("the finding", &finding.message)
+        .with_fix(finding.fix.as_deref())
+}
+
+fn severity_tone(finding: &Finding) -> Tone {
+    match finding.severity {
+        crate::model::Severity::Info => Tone::Plain,
+        crate::model::Severity::Warning => Tone::Warning,
+        crate::model::Severity::Error => Tone::Bad,
+    }
+}

@@ -1,0 +1,221 @@
+//! Writing a rule: opening the editor, its keys, and what becomes of the text.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use crossterm::event::KeyEvent;
+
+use super::{browse, propose};
+use crate::{
+    analysis::Scenario,
+    cluster::replace,
+    console::{
+        Action, State, View,
+        editing::Editing,
+        editor::{self, Command, Draft, Editor, Origin},
+        item::Item,
+        keymap::Layer,
+        layout::Regions,
+        message::{Effect, Effects},
+        overlay::{Choice, Overlay, Pick, Picker, Prompt, Purpose},
+        proposal::{Departure, Proposal},
+        sheet::Topic,
+    },
+    model::{Rule, Severity, Tone},
+};
+
+pub fn offer_starts(state: &mut State, drafts: Vec<Draft>) {
+    let fresh = |text: String| Pick::Text { text, origin: Origin::New, draft: None };
+    let mut choices: Vec<_> =
+        editor::TEMPLATES.iter().map(|(name, text)| Choice::new(*name, "template", fresh(text.to_string()))).collect();
+    choices.push(Choice::new("open a file", "", Pick::File));
+    if let Some(rule) = state.selected_rule() {
+        let mut copy = Rule { name: format!("{}-copy", rule.name).into(), ..Rule::clone(rule) };
+        copy.spec.dry_run = true;
+        choices.push(Choice::new(format!("a copy of {}", rule.name), "rule", fresh(editor::text_of_rule(&copy))));
+    }
+    if let Some(Item::Node(name)) = state.selected()
+        && let Some(node) = state.cluster.nodes.get(name)
+    {
+        choices.push(Choice::new(format!("nodes like {name}"), "node", fresh(editor::text_for_node(node, None))));
+        choices.extend(node.conditions.iter().map(|condition| {
+            let text = editor::text_for_node(node, Some(&condition.kind));
+            Choice::new(condition.kind.as_str(), format!("condition, {} on {name}", condition.status), fresh(text))
+        }));
+    }
+    choices.extend(drafts.into_iter().map(|draft| {
+        let note = format!("kept {} ago", crate::model::age(state.clock - draft.saved));
+        let name = format!("draft: {}", draft.name);
+        Choice::new(name, note, Pick::Text { text: draft.text, origin: Origin::New, draft: Some(draft.id) })
+    }));
+    state.overlay = Some(Picker::open("Start a rule from", choices));
+}
+
+pub fn edit_rule(state: &mut State) {
+    if let Some(rule) = state.selected_rule().cloned() {
+        start(state, editor::text_of_rule(&rule), Origin::Rule(rule), None);
+    }
+}
+
+pub fn opened(state: &mut State, path: PathBuf, text: String) {
+    start(state, text, Origin::File(path), None);
+}
+
+pub fn start(state: &mut State, text: String, origin: Origin, draft: Option<String>) {
+    let editor = Editor::new(text, origin);
+    browse::show(state, state.view);
+    state.editing = Some(Editing {
+        drafted: editor.revision(),
+        draft: draft.unwrap_or_else(|| format!("{}-{}", state.clock.timestamp_micros(), std::process::id())),
+        editor,
+        vocabulary: Default::default(),
+        last_good: None,
+        scenario: Scenario::Now,
+        scroll: 0,
+    });
+}
+
+/// Keeps the preview's rule and the draft in step with the text.
+pub fn settle(state: &mut State) -> Effects {
+    let Some(editing) = &mut state.editing else { return vec![] };
+    editing.last_good = editing.editor.rule().or(editing.last_good.take());
+    if std::mem::replace(&mut editing.drafted, editing.editor.revision()) == editing.drafted
+        || !editing.editor.is_modified()
+    {
+        return vec![];
+    }
+    vec![Effect::KeepDraft(editing.draft.clone(), Some(editing.editor.text()))]
+}
+
+pub fn press(state: &mut State, key: KeyEvent) -> Effects {
+    let Some(editing) = &mut state.editing else { return vec![] };
+    if let Some(action) = state.settings.keymap.action(Layer::Editor, key) {
+        return act(state, action);
+    }
+    editing.editor.key(key, &editing.vocabulary);
+    vec![]
+}
+
+pub fn act(state: &mut State, action: Action) -> Effects {
+    let half_page = Regions::of(state).sheet_rows().div_ceil(2);
+    // Whatever follows may close the editor or the console, so the draft goes first.
+    let mut effects = settle(state);
+    let Some(editing) = &mut state.editing else { return effects };
+    let mut command = |command| editing.editor.command(command, &editing.vocabulary);
+    match action {
+        Action::Complete => command(Command::Complete),
+        Action::Undo => command(Command::Undo),
+        Action::Redo => command(Command::Redo),
+        Action::Search => command(Command::Search),
+        Action::NextProblem => command(Command::NextProblem),
+        Action::BlastRadius => editing.scenario = browse::other(editing.scenario),
+        Action::PreviewDown => editing.scroll += half_page,
+        Action::PreviewUp => editing.scroll = editing.scroll.saturating_sub(half_page),
+        Action::ExternalEditor => effects.push(Effect::EditExternally(editing.editor.text())),
+        Action::Copy => {
+            let text = editing.editor.text();
+            effects.extend(browse::copy_text(state, "the rule", &text));
+        }
+        Action::Save => {
+            let (path, own) = match (editing.editor.origin(), &editing.last_good) {
+                (Origin::File(path), _) => (path.display().to_string(), true),
+                (_, rule) => (format!("{}.yaml", rule.as_ref().map_or("rule", |rule| &rule.name)), false),
+            };
+            state.overlay = Some(Prompt::open(Purpose::Save { overwrite: own.then(|| path.clone()) }, &path));
+        }
+        Action::Apply => effects.extend(apply(state)),
+        Action::Help => browse::push(state, Topic::Help),
+        Action::Back if editing.editor.dismiss() => {}
+        Action::Back => {
+            if editing.editor.is_modified() {
+                let cue = state.settings.keymap.cue(Action::NewRule);
+                state.say(Tone::Plain, format!("your text is kept as a draft: press {cue} to reopen it"));
+            }
+            state.editing = None;
+            browse::show(state, state.view);
+        }
+        Action::Quit => effects.extend(propose::leave(state, Departure::Quit)),
+        _ => {}
+    }
+    effects
+}
+
+fn apply(state: &mut State) -> Effects {
+    let Some(Editing { editor, .. }) = &state.editing else { return vec![] };
+    let error = editor.problems().iter().find(|problem| problem.severity == Severity::Error);
+    let obstacle = state.obstacle(Action::Apply).map(String::from);
+    let obstacle = obstacle.or_else(|| error.map(|error| format!("mend this first: {}", error.message)));
+    let (Some(new), None) = (editor.rule(), &obstacle) else {
+        state.say(Tone::Warning, obstacle.unwrap_or_else(|| "there is no rule in this text".into()));
+        return vec![];
+    };
+    // Under another name it is another rule, and the one that it began as stays.
+    let old = match editor.origin() {
+        Origin::Rule(old) if old.name == new.name => old.clone(),
+        _ => match state.cluster.rules.get(&new.name) {
+            Some(old) => old.clone(),
+            None => return vec![Effect::Check(new)],
+        },
+    };
+    match () {
+        () if replace::is_needed(&old, &new) => propose::ask(state, Proposal::Replace { old, new, regate: false }),
+        () if old.manifest() == new.manifest() => state.say(Tone::Plain, "this is what the cluster has already"),
+        () => propose::ask(state, Proposal::Amend { old, new }),
+    }
+    vec![]
+}
+
+pub fn checked(state: &mut State, rule: Arc<Rule>, verdict: Result<Vec<String>, String>) {
+    let Some(editing) = state.editing.as_mut().filter(|editing| editing.editor.rule().as_ref() == Some(&rule)) else {
+        return;
+    };
+    editing.editor.show_server(verdict.clone());
+    match verdict {
+        Ok(warnings) if state.overlay.is_none() => propose::ask(state, Proposal::Create(rule, warnings)),
+        Ok(_) => {}
+        Err(_) => state.say(Tone::Bad, "the server refused it, and nothing was written"),
+    }
+}
+
+/// Closes the editor, unless the user has typed on since or the text has other rules in it.
+pub fn applied(state: &mut State, rule: &Arc<Rule>) -> Effects {
+    let is_done =
+        |editing: &mut Editing| editing.editor.rule_count() == 1 && editing.editor.rule().as_ref() == Some(rule);
+    let Some(editing) = state.editing.take_if(is_done) else { return vec![] };
+    browse::show(state, View::Rules);
+    *state.tab_mut() = Default::default();
+    state.tab_mut().cursor.wanted = Some(Item::Rule(rule.name.clone()));
+    vec![Effect::KeepDraft(editing.draft, None)]
+}
+
+/// As a shell would read it.
+pub fn typed_path(text: &str) -> PathBuf {
+    let in_home = text.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    // A lone dash would mean standard input, which is the keyboard.
+    in_home.unwrap_or_else(|| if text == "-" { "./-".into() } else { text.into() })
+}
+
+pub fn save(state: &State, path: &str, overwrite: bool) -> Effects {
+    let text = state.editing.iter().map(|editing| editing.editor.text());
+    text.map(|text| Effect::Save { path: typed_path(path), text, overwrite }).collect()
+}
+
+pub fn in_the_way(state: &mut State, path: &Path) {
+    let path = path.display().to_string();
+    state.overlay = Some(Prompt::open(Purpose::Save { overwrite: Some(path.clone()) }, &path));
+    if let Some(Overlay::Prompt(prompt)) = &mut state.overlay {
+        prompt.mistake = Some("That file exists. Accept again to overwrite it.".into());
+    }
+}
+
+pub fn saved(state: &mut State, path: PathBuf) -> Effects {
+    state.say(Tone::Good, format!("saved {}", path.display()));
+    let Some(editing) = &mut state.editing else { return vec![] };
+    editing.editor.mark_saved();
+    if !matches!(editing.editor.origin(), Origin::Rule(_)) {
+        editing.editor.set_origin(Origin::File(path));
+    }
+    vec![Effect::KeepDraft(editing.draft.clone(), None)]
+}

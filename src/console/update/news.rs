@@ -1,0 +1,113 @@
+//! Changes in the cluster, and answers to questions.
+
+use indexmap::IndexMap;
+
+use super::propose;
+use crate::{
+    analysis::Finding,
+    console::{
+        Hosting, State,
+        enforcer::Enforcer,
+        item::FindingId,
+        message::{Effect, Effects},
+        overlay::Overlay,
+        proposal::Proposal,
+        question::Answer,
+    },
+    model::{Cluster, Kind, Severity, Subject, Tone, Touched, What, count},
+};
+
+pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) -> Effects {
+    let holder = |cluster: &Cluster| cluster.live_lease(state.clock).map(|lease| lease.holder.clone());
+    let matters = touched.all_nodes || touched.workloads || touched.feeds || !touched.nodes.is_empty();
+    if matters || !cluster.rules.ptr_eq(&state.cluster.rules) || holder(&cluster) != holder(&state.cluster) {
+        state.revision += 1;
+    }
+    state.cluster = cluster;
+    follow(state, touched);
+    state.marks.retain(|name| state.fleet.rows.contains_key(name));
+    state.rollout.take_if(|rollout| {
+        state.cluster.rules.get(&rollout.rule).is_some_and(|rule| rollout.total > 0 && !rule.is_enforcing())
+    });
+
+    let known = [Kind::Nodes, Kind::Rules].iter().all(|kind| state.cluster.feed(*kind).listed)
+        && state.cluster.feed(Kind::Leases).is_settled();
+    if state.hosting == Hosting::Wanted && known && state.overlay.is_none() {
+        if !matches!(Enforcer::of(&state.cluster, state.now()), Enforcer::Unseen(..)) {
+            return propose::host(state);
+        }
+        state.hosting = Hosting::Off;
+        propose::ask(state, Proposal::Host);
+    }
+    vec![]
+}
+
+pub fn follow(state: &mut State, touched: &Touched) {
+    let now = state.now();
+    state.nodes.follow(state.fleet.follow(&state.cluster, touched, &state.settings.trusted_prefixes, now));
+}
+
+pub fn answer(state: &mut State, answer: Answer) -> Effects {
+    let survey = &mut state.survey;
+    match answer {
+        Answer::Findings(findings) => {
+            let effects = new_findings(survey.findings.as_ref().unwrap_or(&IndexMap::new()), &findings);
+            survey.findings = Some(findings);
+            return effects;
+        }
+        Answer::DryRuns(dry_runs) => survey.dry_runs = dry_runs,
+        Answer::Bootstrap(time) => survey.bootstrap = time,
+        Answer::Pending(pending) => survey.pending = Some(pending),
+        Answer::Labels(labels) => survey.labels = Some(labels),
+        Answer::Vocabulary(vocabulary) => {
+            if let Some(editing) = &mut state.editing {
+                editing.vocabulary = vocabulary;
+            }
+        }
+        Answer::Rollout(rule, left) => match (state.rollout.as_mut().filter(|rollout| rollout.rule == rule), left) {
+            (Some(_), Some(0)) => {
+                let held = count(state.fleet.tallies.get(&rule).map_or(0, |tally| tally.held), "node");
+                state.rollout = None;
+                state.say(Tone::Good, format!("{rule} is enforcing and the fleet has converged: it holds {held}"));
+            }
+            (Some(rollout), Some(left)) => (rollout.total, rollout.left) = (rollout.total.max(left), left),
+            (Some(rollout), None) if rollout.total > 0 => state.rollout = None,
+            _ => {}
+        },
+        Answer::Sheet(topic, sheet) => {
+            // A preview of slightly older text is still better than the one before it.
+            if state.visible_editor().is_some() {
+                state.wrapped.replace(sheet.clone());
+            }
+            if state.topic().as_ref() == Some(&topic) {
+                state.answered = Some((topic, sheet));
+            }
+        }
+        Answer::Preview(proposal, preview) => {
+            if let Some(Overlay::Dialog(dialog)) = &mut state.overlay
+                && dialog.proposal == proposal
+            {
+                dialog.acknowledged.get_or_insert_with(|| preview.clone());
+                dialog.preview = Some(preview);
+            }
+        }
+    }
+    vec![]
+}
+
+/// For the timeline: each finding that is new, and each flagged label that has spread to more nodes.
+fn new_findings(before: &IndexMap<FindingId, Finding>, now: &IndexMap<FindingId, Finding>) -> Effects {
+    let new = now.iter().rev().filter(|(id, finding)| {
+        let spread = |earlier: &Finding| id.label.is_some() && finding.nodes.len() > earlier.nodes.len();
+        finding.severity > Severity::Info && before.get(*id).is_none_or(spread)
+    });
+    let entries = new.map(|(id, finding)| {
+        let subject = match (&id.rule, &finding.nodes[..]) {
+            (Some(rule), _) => Subject::Rule(rule.clone()),
+            (None, [node]) => Subject::Node(node.clone()),
+            (None, _) => Subject::Cluster,
+        };
+        Effect::Record(subject, What::Finding(format!("{}: {}", id.kind, finding.message)))
+    });
+    entries.collect()
+}

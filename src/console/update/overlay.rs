@@ -1,0 +1,86 @@
+//! Keys in dialogs, pickers and prompts.
+
+use super::{browse, edit, propose};
+use crate::{
+    console::{
+        Action, State, View,
+        message::{Effect, Effects},
+        overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
+        proposal::{Departure, Proposal},
+    },
+    model::parse_span,
+};
+
+/// Each of these puts the overlay back if it is to stay open.
+pub fn act(state: &mut State, action: Action) -> Effects {
+    match state.overlay.take().filter(|_| action != Action::Back) {
+        Some(Overlay::Dialog(dialog)) => in_dialog(state, dialog, action),
+        Some(Overlay::Picker(picker)) => in_picker(state, picker, action),
+        Some(Overlay::Prompt(prompt)) => in_prompt(state, prompt, action),
+        None => vec![],
+    }
+}
+
+fn in_dialog(state: &mut State, mut dialog: Box<Dialog>, action: Action) -> Effects {
+    let confirms = match dialog.password() {
+        Some(password) => action == Action::Accept && *password == dialog.typed.text().trim(),
+        None => action == Action::Yes,
+    };
+    match dialog.preview.clone().filter(|preview| confirms && preview.refusal.is_none()) {
+        Some(preview) if dialog.has_grown() => (dialog.acknowledged, dialog.asked_again) = (Some(preview), true),
+        Some(preview) => return propose::confirmed(state, dialog.proposal, preview),
+        None if action == Action::Option && dialog.proposal.option().is_some() => {
+            dialog.proposal.switch_option();
+            dialog = Dialog::open(dialog.proposal);
+        }
+        None => dialog.scroll = dialog.scroll.saturating_add_signed(action.rows(10).unwrap_or(0)),
+    }
+    state.overlay = Some(Overlay::Dialog(dialog));
+    vec![]
+}
+
+fn in_picker(state: &mut State, mut picker: Picker, action: Action) -> Effects {
+    let matches = picker.matches();
+    if let Some(choice) = matches.get(picker.index).filter(|_| action == Action::Accept) {
+        return picked(state, (*choice).clone());
+    }
+    let rows = if action == Action::Option { 1 } else { action.rows(10).unwrap_or(0) };
+    picker.index = picker.index.saturating_add_signed(rows).min(matches.len().saturating_sub(1));
+    state.overlay = Some(Overlay::Picker(picker));
+    vec![]
+}
+
+fn picked(state: &mut State, Choice { name, pick, .. }: Choice) -> Effects {
+    match pick {
+        Pick::Action(action) => return browse::act(state, action),
+        Pick::Context if name == state.place.name => {}
+        Pick::Context => return propose::leave(state, Departure::Context(name)),
+        Pick::Theme => return vec![Effect::LoadTheme(name)],
+        Pick::GroupBy(label) => {
+            state.fleet.regroup(label);
+            browse::show(state, View::Overview);
+        }
+        Pick::Text { text, origin, draft } => edit::start(state, text, origin, draft),
+        Pick::File => state.overlay = Some(Prompt::open(Purpose::Open, "")),
+        Pick::Proposal(proposal) => propose::ask(state, proposal),
+    }
+    vec![]
+}
+
+fn in_prompt(state: &mut State, mut prompt: Prompt, action: Action) -> Effects {
+    let text = prompt.typed.text().trim();
+    match &prompt.purpose {
+        _ if action != Action::Accept || text.is_empty() => {}
+        Purpose::Open => return vec![Effect::Open(edit::typed_path(text))],
+        Purpose::Save { overwrite } => return edit::save(state, text, overwrite.as_deref() == Some(text)),
+        Purpose::Exempt(rules) => match parse_span(text) {
+            Ok(span) => {
+                propose::ask(state, Proposal::Exempt(rules.clone(), span));
+                return vec![];
+            }
+            Err(mistake) => prompt.mistake = Some(mistake),
+        },
+    }
+    state.overlay = Some(Overlay::Prompt(prompt));
+    vec![]
+}

@@ -1,0 +1,54 @@
+//! The rule's text, and beside it what that text would do.
+
+use ratatui::Frame;
+
+use super::panel;
+use crate::console::{
+    State,
+    editing::Editing,
+    editor::{Origin, Palette},
+    layout::Regions,
+    theme::Ink,
+};
+
+pub fn draw(state: &State, editing: &Editing, frame: &mut Frame, regions: &Regions) {
+    let theme = &state.settings.theme;
+    let title = match editing.editor.origin() {
+        Origin::New => "New rule".into(),
+        Origin::Rule(rule) => format!("Rule {}", rule.name),
+        Origin::File(path) => path.display().to_string(),
+    };
+    let area =
+        panel::title(theme, frame, regions.list, &title, if editing.editor.is_modified() { "modified" } else { "" });
+    editing.editor.draw(frame, area, &palette(state));
+
+    if editing.last_good.is_none() {
+        panel::notice(state, frame, regions.sheet, Ink::Quiet, "The preview appears once the text is a rule.");
+    } else if editing.editor.rule().is_some() {
+        panel::sheet(state, frame, regions.sheet, editing.scroll, "");
+    } else {
+        panel::sheet(state, frame, regions.sheet, editing.scroll, "");
+        let area = panel::title(theme, frame, regions.sheet, "Old preview: the text does not parse", "");
+        frame.buffer_mut().set_style(area, theme.style(Ink::Quiet));
+    }
+}
+
+fn palette(state: &State) -> Palette {
+    let style = |ink| state.settings.theme.style(ink);
+    Palette {
+        text: style(Ink::Text),
+        key: style(Ink::YamlKey),
+        string: style(Ink::YamlValue),
+        literal: style(Ink::Code),
+        comment: style(Ink::Quiet),
+        quiet: style(Ink::Quiet),
+        error: style(Ink::Bad),
+        warning: style(Ink::Warning),
+        info: style(Ink::Waiting),
+        good: style(Ink::Good),
+        selected: style(Ink::Badge),
+        found: style(Ink::Warning).reversed(),
+        popup: style(Ink::Text).patch(style(Ink::Selection)),
+        ascii: state.settings.ascii,
+    }
+}

@@ -1,0 +1,174 @@
+//! The top of the screen: where we are, who enforces, the tabs, and what is wrong with the connection.
+
+use ratatui::{
+    Frame,
+    layout::Rect,
+    text::{Line, Span},
+    widgets::Paragraph,
+};
+use strum::{IntoEnumIterator, VariantArray};
+
+use super::{
+    next_key,
+    panel::{bar, clip},
+};
+use crate::{
+    cluster::replace,
+    console::{
+        Action, Hosting, Source, State, View, enforcer::Enforcer, keymap::Layer, layout::Regions, node_list::Scope,
+        sheet::wrap, theme::Ink,
+    },
+    controller::Role,
+    model::{Cause, Kind, Remark, Severity, Tone, age, count},
+};
+
+pub fn draw(state: &State, frame: &mut Frame, regions: &Regions) {
+    draw_summary(state, frame, regions.header);
+    let tabs: Line = View::VARIANTS.iter().flat_map(|view| tab(state, *view)).collect();
+    let room = usize::from(regions.tabs.width).saturating_sub(tabs.width() + 1);
+    frame.render_widget(clip(narrowing(state), room).right_aligned(), regions.tabs);
+    frame.render_widget(tabs, regions.tabs);
+    frame.render_widget(Paragraph::new(banners(state)), regions.banners);
+}
+
+fn draw_summary(state: &State, frame: &mut Frame, area: Rect) {
+    let (theme, cluster, fleet) = (&state.settings.theme, &state.cluster, &state.fleet);
+    let part = |ink, text: String| theme.span(ink, format!(" {text} "));
+    let alarming = |n: usize, ink| if n > 0 { ink } else { Ink::Quiet };
+    let name = clip(theme.span(Ink::Strong, format!(" {}", state.place.name)).into(), usize::from(area.width) / 3);
+    // Each with its rank: on a narrow screen the highest go first.
+    let mut left = vec![(5, part(Ink::Badge, "nodegate".into())), (0, theme.span(Ink::Strong, format!("{name} ")))];
+    if state.place.readonly && state.place.source != Source::Files {
+        left.push((1, part(Ink::Waiting, "read-only".into())));
+    }
+    left.extend(state.version.clone().map(|version| (7, part(Ink::Quiet, version))));
+    if cluster.feed(Kind::Nodes).listed {
+        left.push((2, part(Ink::Text, count(fleet.rows.len(), "node"))));
+    }
+    if cluster.feed(Kind::Nodes).listed && cluster.feed(Kind::Rules).listed {
+        left.push((3, part(alarming(fleet.held(), Ink::Bad), format!("{} held", fleet.held()))));
+    }
+    if cluster.feed(Kind::Pods).listed {
+        let waiting = cluster.pods.unscheduled().len();
+        left.push((6, part(alarming(waiting, Ink::Warning), format!("{} waiting", count(waiting, "pod")))));
+    }
+    let (ink, text) = connection(state);
+    let enforcer = enforcer(state).map(|(ink, who)| {
+        let who = clip(Line::raw(who), usize::from(area.width) / 4);
+        (4, part(ink, format!("enforcer: {who}")))
+    });
+    let mut right: Vec<_> = enforcer.into_iter().chain([(1, part(ink, text))]).collect();
+    for rank in (1..=7).rev() {
+        if left.iter().chain(&right).map(|(_, part)| part.width()).sum::<usize>() > area.width.into() {
+            [&mut left, &mut right].into_iter().for_each(|parts| parts.retain(|(theirs, _)| *theirs < rank));
+        }
+    }
+    let line = |parts: Vec<(u8, Span<'static>)>| parts.into_iter().map(|(_, part)| part).collect::<Line>();
+    frame.render_widget(line(right).right_aligned(), area);
+    frame.render_widget(line(left), area);
+}
+
+fn connection(state: &State) -> (Ink, String) {
+    let feed = state.cluster.feed(Kind::Nodes);
+    match (state.cluster.saved_at, &feed.outage) {
+        (Some(at), _) => (Ink::Waiting, format!("saved {} ago", age(state.clock - at))),
+        _ if state.place.source == Source::Files => (Ink::Waiting, "saved".into()),
+        (_, Some(outage)) if feed.listed => (Ink::Bad, format!("✕ {} old", age(state.clock - outage.since))),
+        (_, Some(_)) => (Ink::Bad, "✕ offline".into()),
+        (_, None) if feed.listed => (Ink::Good, "● live".into()),
+        (_, None) => (Ink::Quiet, "◌ loading".into()),
+    }
+}
+
+fn enforcer(state: &State) -> Option<(Ink, String)> {
+    let cluster = &state.cluster;
+    let needed = cluster.rules.values().any(|rule| !rule.spec.dry_run);
+    Some(match (&state.hosting, Enforcer::of(cluster, state.now())) {
+        (Hosting::On(Role::Leading), _) => (Ink::Good, "this console".into()),
+        _ if state.place.source == Source::Files || !cluster.feed(Kind::Rules).listed => return None,
+        _ if !cluster.feed(Kind::Leases).is_settled() => return None,
+        (Hosting::On(Role::Starting) | Hosting::Wanted, _) => (Ink::Quiet, "starting".into()),
+        (_, Enforcer::Holder(lease)) => (Ink::Good, lease.holder_name().into()),
+        (_, Enforcer::Unseen(manager, _)) => (Ink::Warning, format!("{manager}? (no Lease)")),
+        (_, Enforcer::Unknown) => (Ink::Warning, "unknown".into()),
+        (_, Enforcer::Nobody) => (if needed { Ink::Bad } else { Ink::Quiet }, "nobody".into()),
+    })
+}
+
+pub fn tab(state: &State, view: View) -> Line<'static> {
+    let theme = &state.settings.theme;
+    let key = state.settings.keymap.keys(Layer::Browse, view.action()).next().map(|key| format!(" {key}"));
+    let is_open = view == state.view && state.editing.is_none();
+    let inks = if is_open { [Ink::Badge; 2] } else { [Ink::Accent, Ink::Text] };
+    let mut line =
+        Line::from(vec![theme.span(inks[0], key.unwrap_or_default()), theme.span(inks[1], format!(" {view} "))]);
+    let findings = state.survey.findings.iter().flat_map(|all| all.values()).filter(|f| f.severity > Severity::Info);
+    if let (View::Overview, Some(worst)) = (view, findings.clone().map(|finding| finding.severity).max()) {
+        line.push_span(theme.span(if is_open { Ink::Badge } else { worst.into() }, format!("({}) ", findings.count())));
+    }
+    line
+}
+
+/// What keeps rows out of the view, and how many are marked.
+fn narrowing(state: &State) -> Line<'static> {
+    let in_nodes = state.view == View::Nodes && state.pages.is_empty();
+    let scope = state.nodes.scope.as_ref().filter(|_| in_nodes).map(|scope| match scope {
+        Scope::Rule(name) => format!("selected by {name}"),
+        Scope::Label(key) => format!("with {key}"),
+        Scope::Named { title, .. } => title.clone(),
+    });
+    let filter = Some(state.filter().text()).filter(|text| !text.is_empty()).map(|text| format!("/{text}"));
+    let shown = (in_nodes && (scope.is_some() || filter.is_some())).then(|| format!("{} shown", state.row_count()));
+    let marked = (in_nodes && !state.marks.is_empty()).then(|| format!("{} marked", state.marks.len()));
+    let parts = [marked, shown, filter, scope].into_iter().flatten().filter(|_| state.editing.is_none());
+    parts.map(|part| state.settings.theme.span(Ink::Warning, format!(" {part} "))).collect()
+}
+
+/// What the user must know, whichever view is open.
+pub fn banners(state: &State) -> Vec<Line<'static>> {
+    let (theme, cluster, cue) = (&state.settings.theme, &state.cluster, |action| state.settings.keymap.cue(action));
+    let mut notes = Vec::new();
+    let outages = Kind::iter().filter_map(|kind| Some((kind, cluster.feed(kind).outage.as_ref()?)));
+    let mut outages = outages.filter(|(_, outage)| outage.cause != Cause::Absent && cluster.feed(Kind::Nodes).listed);
+    if let Some((kind, outage)) = outages.clone().find(|(kind, _)| cluster.feed(*kind).listed) {
+        let (resource, age) = (kind.resource(), age(state.clock - outage.since));
+        notes.push((
+            Tone::Bad,
+            format!("The {resource} shown are {age} old: {}{}", outage.message, next_key(state, kind)),
+        ));
+    } else if let Some((kind, outage)) = outages.next() {
+        notes.push((Tone::Warning, format!("{}{}", outage.message, next_key(state, kind))));
+    }
+    match &state.hosting {
+        Hosting::On(Role::Blocked(cause)) => {
+            notes.push((Tone::Bad, format!("This console cannot take the Lease: {cause}")))
+        }
+        Hosting::On(Role::StandingBy(holder)) => {
+            notes.push((Tone::Warning, format!("This console stands by while {holder} holds the Lease.")));
+        }
+        _ => {}
+    }
+    if state.writes_under_way > 0 {
+        notes.push((Tone::Quiet, "Writing…".into()));
+    } else if let Some(twin) = replace::unfinished(cluster).first() {
+        let text = format!(
+            "{} is part of an unfinished replacement. Press {} to finish it.",
+            twin.name,
+            cue(Action::ResumeReplacement)
+        );
+        notes.push((Tone::Warning, text));
+    }
+    let notes: Vec<_> = notes.into_iter().map(|(tone, text)| Remark::new("", text, tone)).collect();
+    let lines = wrap(notes.iter(), usize::from(state.size.width).saturating_sub(2)).into_iter().take(4);
+    let mut lines: Vec<Line> = lines.map(|line| theme.span(line.tone, format!(" {}", line.text)).into()).collect();
+    if let Some(rollout) = state.rollout.as_ref().filter(|rollout| rollout.total > 0) {
+        let mut line = Line::from(theme.span(Ink::Waiting, format!(" Enforcing {} ", rollout.rule)));
+        line.extend(bar(theme, rollout.total - rollout.left, rollout.total, Ink::Quiet));
+        line.push_span(theme.span(Ink::Text, format!(" {} to go", count(rollout.left, "node"))));
+        if state.hosting == Hosting::Off && matches!(Enforcer::of(cluster, state.now()), Enforcer::Nobody) {
+            line.push_span(theme.span(Ink::Bad, format!("; nobody is enforcing: press {} to host", cue(Action::Host))));
+        }
+        lines.push(line);
+    }
+    lines
+}

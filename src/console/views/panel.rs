@@ -1,0 +1,131 @@
+//! The pieces that panels are made of.
+
+use ratatui::{
+    Frame,
+    layout::{Margin, Rect},
+    text::{Line, Span},
+    widgets::Paragraph,
+};
+use unicode_truncate::UnicodeTruncateStr;
+
+use crate::{
+    console::{Action, State, Theme, fleet::Health, input::Input, layout::content, sheet::wrap, theme::Ink},
+    model::Remark,
+};
+
+pub fn first_line(area: Rect) -> Rect {
+    Rect { height: area.height.min(1), ..area }
+}
+
+/// A rule across the panel's first line, with a title and a note. Returns what is left under it.
+pub fn title(theme: &Theme, frame: &mut Frame, panel: Rect, title: &str, note: &str) -> Rect {
+    let width = usize::from(panel.width);
+    let padded = |text: &str| if text.is_empty() { String::new() } else { format!(" {text} ") };
+    let title = clip(theme.span(Ink::Accent, padded(title)).into(), width.saturating_sub(2));
+    let note = Some(theme.span(Ink::Quiet, padded(note))).filter(|note| note.width() + title.width() + 3 <= width);
+    let note = note.unwrap_or_default();
+    let rule = |length: usize| theme.span(Ink::Border, "─".repeat(length));
+    let middle = rule(width.saturating_sub(title.width() + note.width() + 2));
+    frame.render_widget(
+        Line::from_iter([rule(1)].into_iter().chain(title).chain([middle, note, rule(1)])),
+        first_line(panel),
+    );
+    content(panel)
+}
+
+/// Ends in an ellipsis if it does not fit.
+pub fn clip(line: Line<'static>, width: usize) -> Line<'static> {
+    if line.width() <= width {
+        return line;
+    }
+    let mut room = width.saturating_sub(1);
+    let mut spans = Vec::new();
+    for span in line.spans {
+        let (kept, used) = span.content.unicode_truncate(room);
+        room -= used;
+        if kept.len() < span.content.len() {
+            spans.push(Span::styled(format!("{kept}…"), span.style));
+            break;
+        }
+        spans.push(span);
+    }
+    spans.into()
+}
+
+pub fn remark(theme: &Theme, remark: &Remark) -> Line<'static> {
+    Line::from(vec![theme.span(Ink::Quiet, &remark.label), theme.span(remark.tone, &remark.text)])
+}
+
+/// The state's wrapped sheet, from line `scroll` on.
+pub fn sheet(state: &State, frame: &mut Frame, panel: Rect, scroll: usize, note: &str) {
+    let (theme, wrapped) = (&state.settings.theme, &state.wrapped);
+    let (rows, lines) = (usize::from(content(panel).height), wrapped.lines.len());
+    let note = match () {
+        () if !note.is_empty() || lines <= rows => note.into(),
+        () if state.pages.is_empty() && state.editing.is_none() => {
+            format!("{} for {} more", state.settings.keymap.cue(Action::Open), lines - rows)
+        }
+        () => format!("{}-{} of {lines}", scroll + 1, scroll + rows),
+    };
+    let area = title(theme, frame, panel, &wrapped.sheet.title, &note);
+    let line = |line| if wrapped.sheet.is_yaml { yaml(theme, line) } else { remark(theme, line) };
+    let lines: Vec<_> = wrapped.lines.iter().skip(scroll).take(rows).map(line).collect();
+    frame.render_widget(Paragraph::new(lines), Rect { x: area.x + 2, width: area.width.saturating_sub(2), ..area });
+}
+
+fn yaml(theme: &Theme, Remark { text, .. }: &Remark) -> Line<'static> {
+    let end = text.find(": ").or_else(|| text.strip_suffix(':').map(str::len));
+    let end = end.filter(|end| !text[..*end].trim_start_matches([' ', '-']).contains(' '));
+    let (key, value) = text.split_at(end.map_or(0, |end| end + 1));
+    Line::from(vec![theme.span(Ink::YamlKey, key), theme.span(Ink::YamlValue, value)])
+}
+
+/// A few words in the middle of an otherwise empty area.
+pub fn notice(state: &State, frame: &mut Frame, area: Rect, ink: Ink, text: &str) {
+    let area = title(&state.settings.theme, frame, area, "", "").inner(Margin::new(2, 0));
+    let lines = wrap([Remark::plain("", text)].iter(), usize::from(area.width).min(100));
+    let above = usize::from(area.height).saturating_sub(lines.len()) / 3;
+    let lines = lines.iter().map(|line| Line::from(state.settings.theme.span(ink, &line.text)).centered());
+    frame.render_widget(
+        Paragraph::new(std::iter::repeat_n(Line::default(), above).chain(lines).collect::<Vec<_>>()),
+        area,
+    );
+}
+
+/// A line being typed, scrolled so that the terminal's cursor stays on it.
+pub fn input(theme: &Theme, frame: &mut Frame, area: Rect, prompt: &str, input: &Input) {
+    let (before, after) = input.halves();
+    let prompt = theme.span(Ink::Accent, prompt);
+    let before = theme
+        .span(Ink::Text, before.unicode_truncate_start(usize::from(area.width).saturating_sub(prompt.width() + 1)).0);
+    let column = u16::try_from(prompt.width() + before.width()).unwrap_or(u16::MAX);
+    frame.render_widget(Line::from(vec![prompt, before, theme.span(Ink::Text, after)]), area);
+    if column < area.width && area.height > 0 {
+        frame.set_cursor_position((area.x + column, area.y));
+    }
+}
+
+/// It is full only when all is done, and empty only when nothing is.
+pub fn bar(theme: &Theme, done: usize, total: usize, rest: Ink) -> [Span<'static>; 2] {
+    const CELLS: usize = 10;
+    let full = (done * CELLS).checked_div(total).unwrap_or(0).clamp(usize::from(done > 0), CELLS);
+    [theme.span(Ink::Good, "█".repeat(full)), theme.span(rest, "░".repeat(CELLS - full))]
+}
+
+/// Each state has a shape of its own as well as a colour.
+pub fn look(health: Health) -> (&'static str, Ink) {
+    match health {
+        Health::Held => ("✕", Ink::Bad),
+        Health::HeldAtBootstrap => ("◌", Ink::Waiting),
+        Health::Orphaned => ("◆", Ink::Warning),
+        Health::NotReady => ("▼", Ink::Bad),
+        Health::Failing => ("▲", Ink::Warning),
+        Health::Cordoned => ("○", Ink::Quiet),
+        Health::Open => ("●", Ink::Good),
+    }
+}
+
+/// Spans with commas between them.
+pub fn joined(spans: impl IntoIterator<Item = Span<'static>>) -> Line<'static> {
+    spans.into_iter().flat_map(|span| [Span::raw(", "), span]).skip(1).collect()
+}

@@ -1,0 +1,13 @@
+//! The console: its screens, driven by keys, and the binary in a pseudo-terminal.
+
+mod acting;
+mod connection;
+mod dialogs;
+mod driver;
+mod editing;
+mod hosting;
+mod screens;
+#[path = "../support/mod.rs"]
+mod support;
+mod terminal;
+mod world;

@@ -1,0 +1,56 @@
+//! A small real cluster for the binary to look at.
+
+use serde_json::{Value, json};
+
+use crate::support::{ControlPlane, Json, Pty, RULES, eventually, merged, node, rule, rule_crd};
+
+pub const GATE: &str = "readiness.k8s.io/gate";
+pub const ESCAPE: &str = "\x1b";
+
+/// Four nodes, of which `n0` fails the rule `gate`.
+pub async fn plane_with_gate(patch: Value) -> (ControlPlane, Json) {
+    let plane = ControlPlane::start().await;
+    let api = plane.json();
+    plane.install_crd(rule_crd()).await;
+    for i in 0..4 {
+        api.add_node(&node(&format!("n{i}"), &[("pool", "a")], &[("Agent", if i == 0 { "False" } else { "True" })]))
+            .await;
+    }
+    api.create(RULES, &merged(rule("gate", &[("Agent", "True")], &[("pool", "a")]), patch)).await;
+    (plane, api)
+}
+
+pub fn dry_run() -> Value {
+    json!({"spec": {"dryRun": true}})
+}
+
+pub async fn await_held(api: &Json, name: &str, held: bool) {
+    eventually(&format!("{name} held: {held}"), || async {
+        api.readiness_taints(name).await.contains(&GATE.into()) == held
+    })
+    .await;
+}
+
+/// Who holds the Lease, if anybody.
+pub async fn holder(api: &Json) -> Option<String> {
+    let leases = api
+        .list("/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3Dba65f13e.readiness.node.x-k8s.io")
+        .await;
+    leases
+        .iter()
+        .filter_map(|lease| lease["spec"]["holderIdentity"].as_str())
+        .find(|name| !name.is_empty())
+        .map(String::from)
+}
+
+/// Presses keys that open a dialog, waits for its preview to show `text`, and confirms it.
+pub async fn confirm(console: &Pty, keys: &str, text: &str) {
+    console.keys(keys);
+    console.await_screen(text, |screen| screen.contains(text) && screen.contains("y confirm")).await;
+    console.keys("y");
+    await_gone(console, "y confirm").await;
+}
+
+pub async fn await_gone(console: &Pty, text: &str) {
+    console.await_screen(&format!("no {text}"), |screen| !screen.contains(text)).await;
+}
