@@ -2,6 +2,9 @@
 //!
 //! The logs are made up in memory from one block of events that repeats, so no disk is timed.
 
+#[path = "../tests/support/usage.rs"]
+mod usage;
+
 use std::{
     io::{self, Read},
     time::Instant,
@@ -19,7 +22,7 @@ const FIPS: &str = "node-restriction.kubernetes.io/fips";
 fn main() {
     let mut numbers = std::env::args().filter_map(|argument| argument.parse::<usize>().ok());
     let (megabytes, nodes) = (numbers.next().unwrap_or(1000), numbers.next().unwrap_or(5000).max(1));
-    println!("{:34} {:>6} {:>9} {:>7} {:>12}", "log", "MB", "events", "MB/s", "peak RSS MB");
+    println!("{:34} {:>6} {:>9} {:>7} {:>12}", "log", "MB", "events", "MB/s", "peak memory");
     for (name, others_per_write, as_list) in [
         ("JSON Lines, 1 in 10 a node write", 9, false),
         ("JSON Lines, only node writes", 0, false),
@@ -43,7 +46,11 @@ fn main() {
             let size = (block.len() * times) as f64 / 1e6;
             let speed = size / started.elapsed().as_secs_f64();
             assert_eq!(summary.unreadable, 0);
-            println!("{name:34} {size:>6.0} {:>9} {speed:>7.0} {:>12}", summary.events, peak_memory());
+            println!(
+                "{name:34} {size:>6.0} {:>9} {speed:>7.0} {:>12}",
+                summary.events,
+                usage::memory(std::process::id(), "VmHWM")
+            );
         }
     }
 
@@ -70,14 +77,6 @@ impl Read for Repeated<'_> {
         }
         self.rest.read(buffer)
     }
-}
-
-/// Includes the block of events. Only Linux tells.
-fn peak_memory() -> String {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
-    peak.map_or("unknown".into(), |kilobytes| (kilobytes / 1000).to_string())
 }
 
 /// Twenty labels and a role; one node in a hundred has crowned itself.

@@ -272,10 +272,7 @@ fn row(label: &str, figure: String, note: &str) {
 }
 
 fn memory_row(label: &str, pid: u32) {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let peak =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
-    row(label, peak.map_or("unknown".into(), |kilobytes| format!("{:.1} MB", kilobytes / 1024.0)), "");
+    row(label, support::memory(pid, "VmHWM"), "");
 }
 
 fn cpu_seconds(pid: u32) -> Option<f64> {

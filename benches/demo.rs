@@ -2,6 +2,9 @@
 //!
 //! `cargo bench --bench demo -- [NODES] [MINUTES]`. The minutes pass on a clock that skips the waiting.
 
+#[path = "../tests/support/usage.rs"]
+mod usage;
+
 use std::time::{Duration, Instant};
 
 use nodegate::{
@@ -19,11 +22,11 @@ async fn main() {
     let mut next = |default| numbers.next().map_or(default, |number| number.expect("arguments: [NODES] [MINUTES]"));
     let (nodes, minutes) = (next(5000), next(30));
 
-    println!("{:<14}{:>8}{:>9}{:>14}{:>13}", "", "nodes", "pods", "real seconds", "resident MB");
+    println!("{:<14}{:>8}{:>9}{:>14}{:>13}", "", "nodes", "pods", "real seconds", "resident");
     let (mut lap, stop) = (Instant::now(), CancellationToken::new());
     let mut row = |step: &str, cluster: &Cluster| {
         let (nodes, pods, seconds) = (cluster.nodes.len(), cluster.pods.len(), lap.elapsed().as_secs_f64());
-        println!("{step:<14}{nodes:>8}{pods:>9}{seconds:>14.2}{:>13}", resident_megabytes());
+        println!("{step:<14}{nodes:>8}{pods:>9}{seconds:>14.2}{:>13}", usage::memory(std::process::id(), "VmRSS"));
         lap = Instant::now();
     };
     let client = demo::start(Fleet { nodes: nodes as usize, ..Fleet::default() }, stop.clone()).await.unwrap();
@@ -43,10 +46,4 @@ async fn main() {
         tokio::time::sleep(Duration::from_mins(step.into())).await;
         row(&format!("minute {minute}"), &store.snapshot());
     }
-}
-
-fn resident_megabytes() -> String {
-    let pages = std::fs::read_to_string("/proc/self/statm").ok();
-    let pages = pages.and_then(|sizes| sizes.split(' ').nth(1)?.parse::<usize>().ok());
-    pages.map_or("unknown".into(), |pages| (pages * rustix::param::page_size() / 1_000_000).to_string())
 }

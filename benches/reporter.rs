@@ -3,7 +3,7 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use std::{fs, process::Stdio};
+use std::process::Stdio;
 
 use http::StatusCode;
 use nodegate::controller::serve::{serve, text};
@@ -27,15 +27,14 @@ async fn main() {
     reporter.args(["reporter", "--node-name=a", "--condition-type=C", "--check-interval=20ms", &endpoint]);
     reporter.arg("--metrics-bind-address=127.0.0.1:0").env("KUBECONFIG", plane.kubeconfig());
     let mut reporter = reporter.stderr(Stdio::null()).spawn().unwrap();
-    let status = format!("/proc/{}/status", reporter.id().unwrap());
-    println!("{:>8} {:>12} {:>12} {:>12}", "checks", "resident kB", "private kB", "peak kB");
+    let pid = reporter.id().unwrap();
+    println!("{:>8} {:>12} {:>12} {:>12}", "checks", "resident", "private", "peak");
     for stage in [1, checks / 2, checks] {
         tokio::select! {
             _ = answered.wait_for(|count| *count > stage) => {}
             ended = reporter.wait() => panic!("the reporter ended: {ended:?}"),
         }
-        let status = fs::read_to_string(&status).unwrap();
-        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()).unwrap();
-        println!("{stage:>8} {:>12} {:>12} {:>12}", field("VmRSS:"), field("RssAnon:"), field("VmHWM:"));
+        let field = |name| support::memory(pid, name);
+        println!("{stage:>8} {:>12} {:>12} {:>12}", field("VmRSS"), field("RssAnon"), field("VmHWM"));
     }
 }

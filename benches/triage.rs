@@ -2,8 +2,11 @@
 //!
 //! `cargo bench --bench triage -- [NODES] [PODS] [FILE]`. With FILE, the cluster is kept there for `--from`.
 
+#[path = "../tests/support/usage.rs"]
+mod usage;
+
 use std::{
-    fs::{self, File},
+    fs::File,
     hint::black_box,
     io::{BufWriter, Write},
     path::{Path, PathBuf},
@@ -41,10 +44,7 @@ fn main() {
     assert!(status.arg("status").arg("--from").arg(&file).output().unwrap().status.success());
     println!("{:44} {:>9.0} MB/s", "status --from, start to exit", megabytes / started.elapsed().as_secs_f64());
     let cluster = saved::load(&[file]).unwrap();
-    let memory = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    if let Some(resident) = memory.lines().find_map(|line| line.strip_prefix("VmRSS:")) {
-        println!("{:44} {:>12}", "resident with the cluster loaded", resident.trim());
-    }
+    println!("{:44} {:>12}", "resident with the cluster loaded", usage::memory(std::process::id(), "VmRSS"));
 
     let now = cluster.saved_at.unwrap();
     println!("\n{:44} {:>9} {:>9}  result", "", "median ms", "worst ms");

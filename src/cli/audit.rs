@@ -31,8 +31,14 @@ use crate::{
 
 const KINDS: [Kind; 4] = [Kind::Nodes, Kind::Rules, Kind::Pods, Kind::DaemonSets];
 
+const EXAMPLES: &str = "\
+Examples:
+  nodegate audit
+  nodegate audit --audit-log audit.log --probe -o markdown > review.md";
+
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// An API server's audit log, as JSON Lines or an EventList, or - for standard input; repeatable
     #[arg(long, value_name = "FILE")]

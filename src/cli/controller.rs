@@ -30,9 +30,15 @@ use crate::{
 /// A Service goes on sending to a pod for a moment after it is told to stop.
 const WEBHOOK_LINGER: Duration = Duration::from_secs(2);
 
+const EXAMPLES: &str = "\
+Examples:
+  nodegate controller
+  nodegate controller --leader-elect=false --health-probe-bind-address=0";
+
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(args_override_self = true)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Enforce only while holding the Lease [default: true; false when run as `manager`]
     #[arg(long, go_switch())]

@@ -10,8 +10,15 @@ use crate::{
     model::{is_subdomain, printable},
 };
 
+const EXAMPLES: &str = "\
+Examples:
+  nodegate install --crd-only
+  nodegate install --image registry.example.com/nodegate:0.1.0 --join-webhook
+  nodegate install --print > nodegate.yaml";
+
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Print the manifests and touch no cluster
     #[arg(long)]

@@ -20,8 +20,14 @@ use crate::{
 /// How much of a long line is shown on each side of a problem, in bytes.
 const CONTEXT: usize = 200;
 
+const EXAMPLES: &str = "\
+Examples:
+  nodegate lint rules/
+  helm template chart/ | nodegate lint - -o json";
+
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// YAML or JSON files, folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE")]

@@ -15,7 +15,7 @@ use super::{
     report::{self, FailOn, Format, print, print_json},
 };
 use crate::{
-    analysis::{self, BlastRadius, Eviction, PodImpact, Replacement, Scenario, blast_radius},
+    analysis::{self, BlastRadius, Eviction, Finding, PodImpact, Replacement, Scenario, blast_radius},
     cluster::{read_text, source_name},
     gate::lint::{Problem, Refuser, read_rules},
     model::{Cluster, Key, Kind, Remark, Rule, Severity, Time, printable},
@@ -23,6 +23,7 @@ use crate::{
 
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(after_help = "Examples:\n  nodegate preview falco\n  nodegate preview -f rule.yaml --all-fail --from dump/")]
 pub struct Args {
     /// The name of a rule in the cluster
     #[arg(required_unless_present = "file", conflicts_with = "file")]
@@ -45,7 +46,7 @@ pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: 
     if file.as_ref().is_some_and(|file| file == "-" && globals.from.contains(file)) {
         bail!("-f and --from cannot both read standard input");
     }
-    let mut rules = file.as_deref().map(rules_in).transpose()?.unwrap_or_default();
+    let (mut rules, mut findings) = file.as_deref().map(rules_in).transpose()?.unwrap_or_default();
     let cluster = report::whole_cluster(globals).await?;
     if let Some(name) = &rule {
         report::require(&cluster, Kind::Rules)?;
@@ -61,7 +62,7 @@ pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: 
     for rule in &rules {
         together.rules.insert(rule.name.clone(), Arc::new(analysis::as_enforced(&cluster, rule)));
     }
-    let (mut findings, mut radii, mut sections) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut radii, mut sections) = (Vec::new(), Vec::new());
     for rule in &rules {
         let mut cluster_before = together.clone();
         cluster_before.rules.extend(cluster.rules.get(&rule.name).map(|old| (old.name.clone(), old.clone())));
@@ -87,8 +88,9 @@ pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: 
     Ok(fail_on.exit_code(findings.iter().map(|finding| finding.severity)))
 }
 
-/// A preview of only some of a file's rules would mislead, so one that cannot be read stops it.
-fn rules_in(path: &Path) -> Result<Vec<Rule>> {
+/// A preview of only some of a file's rules would mislead, so one that cannot be read stops it. The lint's other errors
+/// come back as findings.
+fn rules_in(path: &Path) -> Result<(Vec<Rule>, Vec<Finding>)> {
     let (name, reading) = (source_name(path), read_rules(&read_text(path)?));
     let describe = |problem: &Problem| {
         let line = problem.place.as_ref().map(|place| format!(" line {}:", place.line)).unwrap_or_default();
@@ -105,10 +107,12 @@ fn rules_in(path: &Path) -> Result<Vec<Rule>> {
     if reading.rules.is_empty() {
         bail!("{name} holds no NodeReadinessRule");
     }
-    for problem in reading.problems.iter().filter(|problem| problem.severity > Severity::Info).take(10) {
+    for problem in reading.problems.iter().filter(|problem| problem.severity == Severity::Warning).take(10) {
         _ = writeln!(std::io::stderr(), "{}: {}", problem.severity, describe(problem));
     }
-    Ok(reading.rules)
+    let errors = reading.problems.iter().filter(|problem| problem.is_error());
+    let findings = errors.map(|problem| Finding::new("lint", Severity::Error, describe(problem))).collect();
+    Ok((reading.rules, findings))
 }
 
 fn as_text(cluster: &Cluster, rule: &Rule, mut radius: BlastRadius, now: Time) -> String {

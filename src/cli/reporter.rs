@@ -21,9 +21,14 @@ use crate::{
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 const HEARTBEAT_PERIOD: Duration = Duration::from_secs(300);
 
+const EXAMPLES: &str = "\
+Example:
+  NODE_NAME=gpu-3 CONDITION_TYPE=DriverReady CHECK_ENDPOINT=http://localhost:8080/healthz nodegate reporter";
+
 // All text, because a manifest may set a variable to nothing, and that means its default.
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The node to report on
     #[arg(long, env, value_name = "NAME")]

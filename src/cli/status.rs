@@ -21,6 +21,7 @@ const ROWS: usize = 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(after_help = "Examples:\n  nodegate status\n  nodegate status --from dump/ -o json --fail-on warning")]
 pub struct Args {
     /// How to print the report
     #[arg(short, long, value_enum, default_value = "text")]

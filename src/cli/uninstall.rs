@@ -13,8 +13,14 @@ use crate::{
     model::{Str, count, printable, some_of},
 };
 
+const EXAMPLES: &str = "\
+Examples:
+  nodegate uninstall --dry-run
+  nodegate uninstall --keep-rules";
+
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Do not ask
     #[arg(long, short)]

@@ -18,6 +18,7 @@ use crate::{
 
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(after_help = "Examples:\n  nodegate why node/gpu-3\n  nodegate why pod/shop/web-7d9c-x2")]
 pub struct Args {
     /// node/NAME or pod/NAMESPACE/NAME; pod/NAME if only one namespace has it
     #[arg(value_name = "OBJECT")]

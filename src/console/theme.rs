@@ -94,6 +94,11 @@ impl Theme {
         self.0[ink as usize]
     }
 
+    /// Takes off whatever style a cell has.
+    pub fn blank(&self) -> Style {
+        Style::reset().patch(self.style(Ink::Text))
+    }
+
     /// All text reaches the screen through here, and so stays text.
     pub fn span(&self, ink: impl Into<Ink>, text: impl AsRef<str>) -> Span<'static> {
         Span::styled(printable(text.as_ref()).into_owned(), self.style(ink.into()))

@@ -24,7 +24,7 @@ async fn enforcing_a_dry_run_taints_the_node_until_its_condition_is_met() {
     console.keys("6");
     console.await_text("lifted, confirmed").await;
 
-    // Each resize redraws the whole screen, which soon fills the frozen terminal's buffer.
+    // Ctrl-L redraws the whole screen, which soon fills the frozen terminal's buffer.
     console.freeze();
     for round in 0..20 {
         console.keys("\x0c");

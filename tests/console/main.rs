@@ -1,6 +1,7 @@
 //! The console: its screens, driven by keys, and the binary in a pseudo-terminal.
 
 mod acting;
+mod command_line;
 mod connection;
 mod dialogs;
 mod driver;

@@ -13,6 +13,7 @@ mod process;
 pub mod programs;
 mod proxy;
 mod pty;
+mod usage;
 mod wait;
 
 pub use control_plane::{ControlPlane, Options, client_for};
@@ -20,4 +21,5 @@ pub use json::{CRDS, Json, NODES, PODS, RULES, Refusal, pods_in};
 pub use objects::{condition, merged, node, pod, rule, rule_crd, taint, taint_keys};
 pub use proxy::Proxy;
 pub use pty::{Pty, PtyOptions, command};
+pub use usage::memory;
 pub use wait::{PATIENCE, eventually};

@@ -63,7 +63,7 @@ fn marks(twin: &Rule) -> Option<[&Str; 3]> {
 }
 
 /// Why this replacement may not start.
-fn obstacle(cluster: &Cluster, old: &Rule, new: &Rule) -> Option<String> {
+pub fn obstacle(cluster: &Cluster, old: &Rule, new: &Rule) -> Option<String> {
     let involves_old = |twin: &&Arc<Rule>| twin.name == old.name || twin.annotations.get(REPLACES) == Some(&old.name);
     if old.deleting {
         Some(format!("{} is being deleted", old.name))

@@ -50,8 +50,7 @@ fn facts(rule: &Rule) -> Vec<String> {
     facts
 }
 
-/// What a replacement will do that its diff does not show, and what cannot be promised. A remark labelled `refused`
-/// means that [`start`](super::start) would write nothing.
+/// What a replacement will do that its diff does not show, and what cannot be promised.
 pub fn caveats(cluster: &Cluster, old: &Rule, new: &Rule, now: Time) -> Vec<Remark> {
     let mut remarks = Vec::new();
     if let Some((_, tool)) = MANAGERS.iter().find(|(key, _)| old.labels.contains(key) || old.annotations.contains(key))
@@ -59,11 +58,8 @@ pub fn caveats(cluster: &Cluster, old: &Rule, new: &Rule, now: Time) -> Vec<Rema
         let text = format!("{tool} manages this rule and may put the old one back; change it at its source too");
         remarks.push(Remark::new("managed", text, Tone::Warning));
     }
-    if !is_needed(old, new) {
+    if !is_needed(old, new) || obstacle(cluster, old, new).is_some() {
         return remarks;
-    }
-    if let Some(obstacle) = obstacle(cluster, old, new) {
-        return vec![Remark::new("refused", obstacle, Tone::Bad)];
     }
     remarks.extend(enforcer(cluster, old, new, now));
     let mut about_nodes = |label: &str, nodes: usize, text: String| {

@@ -15,6 +15,7 @@ use std::{path::PathBuf, sync::Arc};
 use crossterm::event::{KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 pub use draw::Palette;
 pub use files::{Draft, Drafts, edit_externally, save_file};
+pub use server::KIND as FROM_SERVER;
 pub use texts::{TEMPLATES, text_for_node, text_of_rule};
 pub use vocabulary::Vocabulary;
 

@@ -121,7 +121,9 @@ impl Proposal {
     pub fn rolls_out(&self) -> Option<&Str> {
         match self {
             Self::Enforce(rule) => Some(&rule.name),
-            Self::Amend { new, .. } | Self::Replace { new, .. } => Some(&new.name).filter(|_| !new.spec.dry_run),
+            Self::Amend { new, .. } if !new.spec.dry_run => Some(&new.name),
+            // A dry run that is replaced stays one.
+            Self::Replace { old, new, .. } if !old.spec.dry_run && !new.spec.dry_run => Some(&new.name),
             _ => None,
         }
     }

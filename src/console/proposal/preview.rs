@@ -1,13 +1,16 @@
 //! What a proposal would do, as the cluster stands.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{Departure, Proposal};
 use crate::{
     analysis::{self, BlastRadius, Scenario},
     cluster::{changed_meanwhile, replace},
     console::enforcer::Enforcer,
-    gate::{outcome, plan_fleet, selected_and_held},
+    gate::{SnapshotLedger, outcome, plan, plan_fleet, selected_and_held},
     model::*,
 };
 
@@ -63,6 +66,45 @@ impl Preview {
     fn warn_if_unenforced(&mut self, cluster: &Cluster, consequence: &str, now: Time) {
         if matches!(Enforcer::of(cluster, now), Enforcer::Nobody) {
             self.say("enforcer", format!("nobody is enforcing, so {consequence}"), Tone::Warning);
+        }
+    }
+
+    /// `key` may also be a bootstrap annotation's.
+    fn show_label(&mut self, nodes: &[Arc<Node>], key: &str) {
+        let values: BTreeSet<_> = nodes.iter().filter_map(|node| node.labels.get(key)).collect();
+        match values.is_empty() {
+            true => self.say("annotation", key, Tone::Plain),
+            false => self.say("label", format!("{key}={}", some_of(values, NAMES_SHOWN)), Tone::Plain),
+        }
+        self.name("on", nodes.iter().map(|node| &node.name), Tone::Warning);
+    }
+
+    /// What the rules make of the nodes without that label or annotation.
+    fn show_removal(&mut self, cluster: &Cluster, nodes: &[Arc<Node>], key: &str, now: Time) {
+        let without =
+            |all: &Labels| all.iter().filter(|(k, _)| **k != *key).map(|(k, v)| (k.as_str(), v.as_str())).collect();
+        let ledger = SnapshotLedger::new(cluster, cluster.rules.values());
+        let mut changes: BTreeMap<String, Vec<&Str>> = BTreeMap::new();
+        for node in nodes {
+            let after =
+                Node { labels: without(&node.labels), annotations: without(&node.annotations), ..Node::clone(node) };
+            let plan = plan(&after, cluster.rules.values(), &ledger, now);
+            for (verb, rule) in
+                plan.hold.iter().map(|rule| ("holds", rule)).chain(plan.release.iter().map(|rule| ("releases", rule)))
+            {
+                changes
+                    .entry(format!("{} ({}) {verb}", rule.name, rule.spec.taint.effect))
+                    .or_default()
+                    .push(&node.name);
+                self.nodes.insert(node.name.clone());
+            }
+        }
+        for (change, nodes) in changes {
+            self.say("then", format!("{change} {}", some_of(nodes, NAMES_SHOWN)), Tone::Bad);
+        }
+        if nodes.iter().any(|node| node.labels.contains(key)) {
+            let text = "New pods that need it go elsewhere. DaemonSet pods that need it are removed; other pods stay.";
+            self.say("", text, Tone::Plain);
         }
     }
 
@@ -145,13 +187,14 @@ impl Proposal {
             }
             Self::Amend { old, new } | Self::Replace { old, new, .. } => {
                 preview.remarks.extend(replace::diff(old, new));
-                if matches!(self, Self::Replace { .. }) {
-                    preview.remarks.extend(replace::caveats(cluster, old, new, now));
-                }
-                if !new.spec.dry_run {
-                    preview.show_enforcing(cluster, &self.successor(old, new), now);
+                preview.remarks.extend(replace::caveats(cluster, old, new, now));
+                if self.rolls_out().is_some() {
+                    // A rule with no uid carries on from the one of its name, with the bootstraps that it saw.
+                    let uid = if matches!(self, Self::Replace { regate: true, .. }) { "new" } else { "" };
+                    let successor = Rule { uid: uid.into(), ..Rule::clone(new) };
+                    preview.show_enforcing(cluster, &analysis::as_enforced(cluster, &successor), now);
                 } else if old.is_enforcing() {
-                    preview.name("held now", &let_go(cluster, &current(old), now), Tone::Warning);
+                    preview.name("stay held", &let_go(cluster, &current(old), now), Tone::Warning);
                 }
             }
             Self::Resume(twin) => {
@@ -201,23 +244,13 @@ impl Proposal {
                 preview.name("from", nodes.iter().map(|(node, _)| &node.name), Tone::Warning);
                 preview.say("", "A node may be waiting for the label that a rule selects it by.", Tone::Plain);
             }
-            Self::RemoveLabel(nodes, key) | Self::Vouch(nodes, key) => {
-                let values: BTreeSet<_> = nodes.iter().filter_map(|node| node.labels.get(key)).collect();
-                preview.say("label", format!("{key}={}", some_of(values, NAMES_SHOWN)), Tone::Plain);
-                preview.name("on", nodes.iter().map(|node| &node.name), Tone::Warning);
-                if matches!(self, Self::Vouch(..)) {
-                    preview.say("", "You become its writer. It is never missing meanwhile.", Tone::Plain);
-                } else {
-                    let selecting =
-                        cluster.rules.values().filter(|rule| rule.spec.node_selector.keys().any(|k| k == key));
-                    selecting
-                        .for_each(|rule| preview.say("rule", format!("{} selects on it", rule.name), Tone::Warning));
-                    preview.say(
-                        "",
-                        "New pods that need it go elsewhere. DaemonSet pods that need it are removed; other pods stay.",
-                        Tone::Plain,
-                    );
-                }
+            Self::RemoveLabel(nodes, key) => {
+                preview.show_label(nodes, key);
+                preview.show_removal(cluster, nodes, key, now);
+            }
+            Self::Vouch(nodes, key) => {
+                preview.show_label(nodes, key);
+                preview.say("", "You become its writer. It is never missing meanwhile.", Tone::Plain);
             }
             Self::InstallCrd => preview.say("creates", format!("CustomResourceDefinition {CRD_NAME}"), Tone::Plain),
             Self::Probe(node) => {
@@ -244,15 +277,6 @@ impl Proposal {
         preview
     }
 
-    /// `new` as it will stand in the cluster: it honours the bootstraps that `old` saw, unless they are gated again.
-    fn successor(&self, old: &Rule, new: &Rule) -> Rule {
-        let mut rule = new.clone();
-        if !matches!(self, Self::Replace { regate: true, .. }) {
-            rule.bootstrap_keys.extend(old.bootstrap_keys.iter().cloned());
-        }
-        rule
-    }
-
     fn refusal(&self, cluster: &Cluster) -> Option<String> {
         let needed: &[Kind] = match self {
             Self::Leave { .. } | Self::InstallCrd => &[],
@@ -270,6 +294,11 @@ impl Proposal {
                 let owner = cluster.rules.values().find(|rule| rule.selects(node) && rule.spec.taint.same_as(taint))?;
                 Some(format!("rule {} now owns {taint} on {}", owner.name, node.name))
             });
+        }
+        if let Self::Replace { old, new, .. } = self
+            && let Some(obstacle) = replace::obstacle(cluster, old, new)
+        {
+            return Some(obstacle);
         }
         let mut seen = self.seen_rules().into_iter();
         let changed = seen.find(|seen| !cluster.rules.get(&seen.name).is_some_and(|rule| rule.same_intent(seen)))?;

@@ -125,9 +125,12 @@ impl State {
                 || Sheet::note("Resolved", "This finding no longer holds.", Tone::Good),
                 |found| finding(found, self.now()),
             )),
-            Topic::Detail(Item::Label(key)) => self
-                .label(key)
-                .map(|label| Sheet::new(key.as_str(), label.remarks.clone()).copying("the key", key.as_str())),
+            Topic::Detail(Item::Label(key)) => self.label(key).map(|label| {
+                let fix: Vec<_> =
+                    label.remarks.iter().filter(|r| r.tone == Tone::Code).map(|r| r.text.as_str()).collect();
+                let sheet = Sheet::new(key.as_str(), label.remarks.clone()).copying("the key", key.as_str());
+                sheet.with_fix(Some(fix.join("\n")).filter(|fix| !fix.is_empty()).as_deref())
+            }),
             Topic::Detail(Item::Entry(entry)) => {
                 let (name, text) = (subject_name(&entry.subject), entry.what.to_string());
                 let remarks = vec![Remark::plain("at", stamp(entry.at)), Remark::plain(entry.what.category(), &text)];
@@ -152,7 +155,7 @@ fn finding(finding: &Finding, now: Time) -> Sheet {
     let mut remarks = vec![Remark::new(finding.severity.to_string(), &finding.message, severity_tone(finding))];
     if !finding.nodes.is_empty() {
         let age = finding.since.map(|since| format!(", for {}", since.age(now))).unwrap_or_default();
-        remarks.push(Remark::plain("nodes", some_of(&finding.nodes, NAMES_SHOWN) + &age));
+        remarks.push(Remark::plain("nodes", some_of(&finding.nodes, NAMES_SHOWN / 2) + &age));
     }
     remarks.extend(finding.details.iter().cloned());
     Sheet::new(format!("Why: {about}"), remarks)

@@ -250,10 +250,9 @@ impl State {
                 nodes().any(|row| row.orphan_taints().next().is_some()),
                 "select a node with an orphan taint first",
             ),
-            Vouch | RemoveLabel => unless(
-                nodes().any(|row| row.flags.iter().any(|key| row.node.labels.contains(key))),
-                "select a flagged label or node first",
-            ),
+            Vouch | RemoveLabel => {
+                unless(nodes().any(|row| !row.flags.is_empty()), "select a flagged label or node first")
+            }
             ResumeReplacement => {
                 unless(!crate::cluster::replace::unfinished(&self.cluster).is_empty(), "no replacement is unfinished")
             }

@@ -144,7 +144,11 @@ pub fn act(state: &mut State, action: Action) -> Effects {
 
 fn apply(state: &mut State) -> Effects {
     let Some(Editing { editor, .. }) = &state.editing else { return vec![] };
-    let error = editor.problems().iter().find(|problem| problem.severity == Severity::Error);
+    // What the server refused may go through at the next try.
+    let error = editor
+        .problems()
+        .iter()
+        .find(|problem| problem.severity == Severity::Error && problem.kind != editor::FROM_SERVER);
     let obstacle = state.obstacle(Action::Apply).map(String::from);
     let obstacle = obstacle.or_else(|| error.map(|error| format!("mend this first: {}", error.message)));
     let (Some(new), None) = (editor.rule(), &obstacle) else {

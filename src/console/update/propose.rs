@@ -91,8 +91,7 @@ fn pick_label(state: &mut State, propose: fn(Vec<Arc<Node>>, Str) -> Proposal) -
     };
     let mut labels: BTreeMap<Str, Vec<Arc<Node>>> = BTreeMap::new();
     for row in state.selected_nodes() {
-        for key in row.flags.iter().filter(|key| row.node.labels.contains(key) && only.is_none_or(|only| only == *key))
-        {
+        for key in row.flags.iter().filter(|key| only.is_none_or(|only| only == *key)) {
             labels.entry(key.clone()).or_default().push(row.node.clone());
         }
     }

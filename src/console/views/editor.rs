@@ -24,11 +24,11 @@ pub fn draw(state: &State, editing: &Editing, frame: &mut Frame, regions: &Regio
 
     if editing.last_good.is_none() {
         panel::notice(state, frame, regions.sheet, Ink::Quiet, "The preview appears once the text is a rule.");
-    } else if editing.editor.rule().is_some() {
-        panel::sheet(state, frame, regions.sheet, editing.scroll, "");
-    } else {
-        panel::sheet(state, frame, regions.sheet, editing.scroll, "");
-        let area = panel::title(theme, frame, regions.sheet, "Old preview: the text does not parse", "");
+        return;
+    }
+    panel::sheet(state, frame, regions.sheet, editing.scroll);
+    if editing.editor.rule().is_none() {
+        let area = panel::title(theme, frame, regions.sheet, "Old preview: the text is not a rule now", "");
         frame.buffer_mut().set_style(area, theme.style(Ink::Quiet));
     }
 }

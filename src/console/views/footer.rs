@@ -57,7 +57,7 @@ fn useful(state: &State) -> Vec<Action> {
         (_, Some(Item::Rule(_))) => &[Enforce, BlastRadius, Edit, NewRule, ShowNodes, Yaml, DeleteRule],
         (_, Some(Item::Node(_))) => &[Yaml, Exempt, RemoveTaint, Vouch, RemoveLabel, Mark, Cordon, Sort, Copy],
         (_, Some(Item::Workload(_) | Item::Pod(_))) => &[Copy, Yaml],
-        (_, Some(Item::Label(_))) => &[Vouch, RemoveLabel, Guards, ShowNodes],
+        (_, Some(Item::Label(_))) => &[Vouch, RemoveLabel, Guards, ShowNodes, Copy],
         (_, Some(Item::Entry(_))) => &[Copy],
         (_, None) if state.view == View::Labels => &[Guards],
         (_, None) => &[NewRule],

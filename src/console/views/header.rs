@@ -19,7 +19,7 @@ use crate::{
         sheet::wrap, theme::Ink,
     },
     controller::Role,
-    model::{Cause, Kind, Remark, Severity, Tone, age, count},
+    model::{Cause, Kind, Remark, Severity, Tone, age, count, some_of},
 };
 
 pub fn draw(state: &State, frame: &mut Frame, regions: &Regions) {
@@ -137,7 +137,9 @@ pub fn banners(state: &State) -> Vec<Line<'static>> {
             format!("The {resource} shown are {age} old: {}{}", outage.message, next_key(state, kind)),
         ));
     } else if let Some((kind, outage)) = outages.next() {
-        notes.push((Tone::Warning, format!("{}{}", outage.message, next_key(state, kind))));
+        let others = some_of(outages.map(|(kind, _)| kind.resource()), usize::MAX);
+        let others = if others.is_empty() { others } else { format!("; nor can {others} be listed") };
+        notes.push((Tone::Warning, format!("{}{}{others}", outage.message, next_key(state, kind))));
     }
     match &state.hosting {
         Hosting::On(Role::Blocked(cause)) => {

@@ -32,7 +32,7 @@ pub fn draw(state: &State, frame: &mut Frame) {
     frame.buffer_mut().set_style(area, state.settings.theme.style(Ink::Text));
     header::draw(state, frame, &regions);
     match (state.pages.last(), &state.editing) {
-        (Some(page), _) => panel::sheet(state, frame, regions.sheet, page.scroll, ""),
+        (Some(page), _) => panel::sheet(state, frame, regions.sheet, page.scroll),
         (None, Some(editing)) => editor::draw(state, editing, frame, &regions),
         (None, None) => draw_view(state, frame, &regions),
     }
@@ -56,7 +56,7 @@ fn draw_view(state: &State, frame: &mut Frame, regions: &Regions) {
     let (draw, nothing): (fn(&State, &mut Frame, Rect), _) = match state.view {
         View::Overview => {
             overview::draw(state, frame, regions);
-            return panel::sheet(state, frame, regions.sheet, 0, "");
+            return panel::sheet(state, frame, regions.sheet, 0);
         }
         View::Nodes if state.nodes.scope.is_some() => (nodes::draw, "None of those nodes is in the cluster.".into()),
         View::Nodes => (nodes::draw, "The cluster has no nodes.".into()),
@@ -73,7 +73,7 @@ fn draw_view(state: &State, frame: &mut Frame, regions: &Regions) {
     };
     if state.row_count() > 0 {
         draw(state, frame, regions.list);
-        panel::sheet(state, frame, regions.sheet, 0, "");
+        panel::sheet(state, frame, regions.sheet, 0);
     } else if let Some(mistake) = state.nodes.filter.mistake.as_ref().filter(|_| state.view == View::Nodes) {
         panel::notice(state, frame, regions.body, Ink::Warning, &format!("That is not a label selector: {mistake}"));
     } else if state.filter().text().is_empty() {

@@ -3,7 +3,7 @@
 use ratatui::{Frame, layout::Rect, text::Line};
 
 use super::{
-    panel::{joined, look},
+    panel::{joined, look, short_type},
     table::{Column, Table, window},
 };
 use crate::{
@@ -59,7 +59,6 @@ fn cells(state: &State, row: &NodeRow) -> [Line<'static>; 11] {
         })
     });
 
-    let short = |kind: &'_ str| kind.rsplit('/').next().unwrap_or(kind).to_owned();
     let mut conditions: Vec<_> =
         row.gates.iter().flat_map(|gate| checks(&gate.rule, node, now).map(move |check| (gate, check))).collect();
     conditions.sort_by_key(|(gate, check)| (check.met, !gate.held, gate.rule.spec.dry_run));
@@ -74,14 +73,16 @@ fn cells(state: &State, row: &NodeRow) -> [Line<'static>; 11] {
         } else {
             Ink::Quiet
         };
-        theme.span(ink, format!("{}={}", short(&check.need.kind), check.reading()))
+        theme.span(ink, format!("{}={}", short_type(&check.need.kind), check.reading()))
     });
     let met = match &conditions[..] {
-        [(_, only)] if only.met => Some(format!("{}={}", short(&only.need.kind), only.reading())),
+        [(_, only)] if only.met => Some(format!("{}={}", short_type(&only.need.kind), only.reading())),
         _ => (met > 0).then(|| format!("{met} met")),
     };
 
-    let taints = node.taints.iter().map(|taint| {
+    let mut taints: Vec<_> = node.taints.iter().collect();
+    taints.sort_by_key(|taint| !taint.is_readiness());
+    let taints = taints.into_iter().map(|taint| {
         let key = taint.key.strip_prefix(READINESS_PREFIX).unwrap_or(&taint.key);
         let effect = if taint.effect == Effect::NoSchedule { String::new() } else { format!(":{}", taint.effect) };
         theme.span(if taint.is_readiness() { Ink::Warning } else { Ink::Text }, format!("{key}{effect}"))

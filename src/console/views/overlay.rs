@@ -16,6 +16,7 @@ use crate::{
     console::{
         Action, State,
         keymap::Layer,
+        layout::content,
         overlay::{Dialog, Overlay, Picker, Prompt},
         sheet::wrap,
         theme::Ink,
@@ -38,7 +39,7 @@ pub fn draw(state: &State, frame: &mut Frame) {
 /// The box for this many lines. It leaves the header, with the context's name, in view.
 fn place(state: &State, lines: usize) -> Rect {
     let screen = Rect::from((Position::ORIGIN, state.size));
-    let width = screen.width.saturating_sub(2).min(WIDEST);
+    let width = if screen.width < WIDEST + 8 { screen.width } else { WIDEST };
     let height = u16::try_from(lines + 2).unwrap_or(u16::MAX).min(screen.height.saturating_sub(1));
     Rect::new((screen.width - width) / 2, ((screen.height - height) / 3).max(1), width, height).intersection(screen)
 }
@@ -50,10 +51,7 @@ fn inside(place: Rect) -> Rect {
 fn open_box(state: &State, frame: &mut Frame, place: Rect, title: &str, ink: Ink, hints: Line<'static>) -> Rect {
     let (theme, screen) = (&state.settings.theme, frame.area());
     let behind = Rect { y: 1, height: screen.height.saturating_sub(1), ..screen };
-    frame.buffer_mut().set_style(
-        behind,
-        ratatui::style::Style::reset().patch(theme.style(Ink::Text)).patch(theme.style(Ink::Border)),
-    );
+    frame.buffer_mut().set_style(behind, theme.blank().patch(theme.style(Ink::Border)));
     let block =
         Block::bordered().border_type(BorderType::Rounded).border_style(theme.style(ink)).style(theme.style(Ink::Text));
     let title = clip(theme.span(Ink::Strong, format!(" {title} ")).into(), place.width.saturating_sub(2).into());
@@ -61,7 +59,7 @@ fn open_box(state: &State, frame: &mut Frame, place: Rect, title: &str, ink: Ink
     frame.render_widget(block.title(title), place);
     let bottom = Rect { y: place.bottom().saturating_sub(1), height: place.height.min(1), ..inside(place) };
     let bottom = Rect { width: bottom.width.min(u16::try_from(hints.width()).unwrap_or(u16::MAX)), ..bottom };
-    frame.buffer_mut().set_style(bottom, ratatui::style::Style::reset().patch(theme.style(Ink::Text)));
+    frame.buffer_mut().set_style(bottom, theme.blank());
     frame.render_widget(hints, bottom);
     inside(place)
 }
@@ -139,10 +137,12 @@ fn accept_or_cancel(state: &State, accept: &str) -> Line<'static> {
 
 fn draw_picker(state: &State, picker: &Picker, frame: &mut Frame) {
     let theme = &state.settings.theme;
-    let place = place(state, picker.choices.len().clamp(1, PICKER_ROWS) + 1);
+    // It shrinks from below as the choices narrow, so that the line being typed stays put.
+    let (full, matches) = (place(state, picker.choices.len().clamp(1, PICKER_ROWS) + 1), picker.matches());
+    let place = Rect { height: place(state, matches.len().clamp(1, PICKER_ROWS) + 1).height, ..full };
     let area = open_box(state, frame, place, picker.title, Ink::Accent, accept_or_cancel(state, "choose"));
     panel::input(theme, frame, panel::first_line(area), "> ", &picker.typed);
-    let (list, matches) = (crate::console::layout::content(area), picker.matches());
+    let list = content(area);
     if matches.is_empty() {
         frame.render_widget(theme.span(Ink::Quiet, "  nothing matches"), list);
     }
@@ -174,5 +174,5 @@ fn draw_prompt(state: &State, prompt: &Prompt, frame: &mut Frame) {
     );
     panel::input(theme, frame, panel::first_line(area), "> ", &prompt.typed);
     let lines: Vec<_> = lines.iter().map(|line| panel::remark(theme, line)).collect();
-    frame.render_widget(Paragraph::new(lines), crate::console::layout::content(area));
+    frame.render_widget(Paragraph::new(lines), content(area));
 }

@@ -57,7 +57,7 @@ pub fn draw(state: &State, frame: &mut Frame, regions: &Regions) {
 
 /// Missing is not zero: with no findings, say what could not be looked at.
 fn all_clear(state: &State) -> (Ink, String) {
-    let unread = [Kind::Pods, Kind::DaemonSets].into_iter().find(|kind| !state.cluster.feed(*kind).listed);
+    let unread = [Kind::Pods, Kind::DaemonSets, Kind::Rules].into_iter().find(|kind| !state.cluster.feed(*kind).listed);
     match (&state.survey.findings, unread) {
         (None, _) => (Ink::Quiet, "Looking…".into()),
         (_, Some(kind)) => (Ink::Text, format!("Nothing found, without the {} to go by.", kind.resource())),

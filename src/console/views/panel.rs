@@ -10,7 +10,7 @@ use unicode_truncate::UnicodeTruncateStr;
 
 use crate::{
     console::{Action, State, Theme, fleet::Health, input::Input, layout::content, sheet::wrap, theme::Ink},
-    model::Remark,
+    model::{Remark, Tone},
 };
 
 pub fn first_line(area: Rect) -> Rect {
@@ -57,19 +57,25 @@ pub fn remark(theme: &Theme, remark: &Remark) -> Line<'static> {
 }
 
 /// The state's wrapped sheet, from line `scroll` on.
-pub fn sheet(state: &State, frame: &mut Frame, panel: Rect, scroll: usize, note: &str) {
+pub fn sheet(state: &State, frame: &mut Frame, panel: Rect, scroll: usize) {
     let (theme, wrapped) = (&state.settings.theme, &state.wrapped);
     let (rows, lines) = (usize::from(content(panel).height), wrapped.lines.len());
+    let is_pane = state.pages.is_empty() && state.editing.is_none();
     let note = match () {
-        () if !note.is_empty() || lines <= rows => note.into(),
-        () if state.pages.is_empty() && state.editing.is_none() => {
+        () if lines <= rows => String::new(),
+        () if is_pane => {
             format!("{} for {} more", state.settings.keymap.cue(Action::Open), lines - rows)
         }
         () => format!("{}-{} of {lines}", scroll + 1, scroll + rows),
     };
     let area = title(theme, frame, panel, &wrapped.sheet.title, &note);
     let line = |line| if wrapped.sheet.is_yaml { yaml(theme, line) } else { remark(theme, line) };
-    let lines: Vec<_> = wrapped.lines.iter().skip(scroll).take(rows).map(line).collect();
+    // A pane cannot scroll, so it leaves out the last of the evidence rather than the fix.
+    let fix = wrapped.lines.iter().position(|line| line.label.trim() == "fix").filter(|_| is_pane).unwrap_or(0);
+    let fix_rows = wrapped.lines[fix..].iter().take_while(|line| line.tone == Tone::Code).count();
+    let left_out = rows.saturating_sub(fix_rows).max(rows / 2).min(fix)..fix;
+    let shown = wrapped.lines[..left_out.start].iter().chain(&wrapped.lines[left_out.end..]);
+    let lines: Vec<_> = shown.skip(scroll).take(rows).map(line).collect();
     frame.render_widget(Paragraph::new(lines), Rect { x: area.x + 2, width: area.width.saturating_sub(2), ..area });
 }
 
@@ -128,4 +134,9 @@ pub fn look(health: Health) -> (&'static str, Ink) {
 /// Spans with commas between them.
 pub fn joined(spans: impl IntoIterator<Item = Span<'static>>) -> Line<'static> {
     spans.into_iter().flat_map(|span| [Span::raw(", "), span]).skip(1).collect()
+}
+
+/// A condition's type without its domain. The detail pane has it in full.
+pub fn short_type(kind: &str) -> &str {
+    kind.rsplit('/').next().unwrap_or(kind)
 }

@@ -83,7 +83,7 @@ impl<const N: usize> Table<N> {
                 let style = theme.style(Ink::Selection);
                 // Reversing cells of many colours would make a patchwork.
                 let reverses = style.add_modifier.contains(ratatui::style::Modifier::REVERSED);
-                let under = if reverses { ratatui::style::Style::reset().patch(theme.style(Ink::Text)) } else { style };
+                let under = if reverses { theme.blank() } else { style };
                 frame.buffer_mut().set_style(line, under.patch(style));
             }
         }
