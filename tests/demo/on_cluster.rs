@@ -14,7 +14,7 @@ use tokio::process::{Child, Command};
 
 use crate::{
     life::{check_daemons, held_by},
-    support::{self, CRDS, ControlPlane, Json, NODES, Options, PODS, RULES, eventually},
+    support::{self, CRDS, ControlPlane, Json, NODES, Options, PODS, Pty, RULES},
 };
 
 const NAMESPACES: &str = "/api/v1/namespaces";
@@ -48,17 +48,35 @@ async fn stop(playing: Child) -> String {
     String::from_utf8(output.stderr).unwrap()
 }
 
-async fn until(plane: &ControlPlane, what: &str, holds: impl Fn(&Cluster) -> bool) -> Cluster {
+/// Waits until a node that joined after the opening scene has been released, and workloads are at their size.
+async fn settled(plane: &ControlPlane) -> Cluster {
     let (api, store) = (Api::from_client(plane.client(), Access::ReadOnly), cluster::Store::default());
     let _watches = cluster::Watches::start(&api, &store, &Kind::iter().collect::<Vec<_>>());
-    let listed = |cluster: &Cluster| Kind::iter().all(|kind| cluster.feed(kind).listed);
-    eventually(what, || async { Some(store.snapshot()).filter(|cluster| listed(cluster) && holds(cluster)) }).await
+    let mut complaint = None;
+    let wait = store.until(|cluster| {
+        complaint = check_settled(cluster).err();
+        complaint.is_none()
+    });
+    let cluster = tokio::time::timeout(support::PATIENCE, wait).await;
+    cluster.unwrap_or_else(|_| panic!("the fleet never settled: {complaint:?}"))
 }
 
-/// A node that joined after the opening scene has been released.
-fn is_alive(cluster: &Cluster) -> bool {
-    let newcomers = ["batch-04", "general-09"].into_iter().filter_map(|name| cluster.nodes.get(name));
-    newcomers.into_iter().any(|node| node.taints.is_empty() && !node.annotations.is_empty())
+fn check_settled(cluster: &Cluster) -> Result<(), String> {
+    let mut newcomers =
+        cluster.nodes.values().filter(|node| node.name.starts_with("batch") && *node.name > *"batch-03");
+    if !newcomers.any(|node| node.taints.is_empty() && !node.annotations.is_empty()) {
+        return Err("no new node is released".into());
+    }
+    let live = |namespace, prefix| cluster.pods.named(namespace, prefix).filter(|pod| pod.is_live()).count();
+    match [
+        live("shop", "checkout-"),
+        live("data", "postgres-"),
+        live("ml", "trainer-"),
+        cluster.pods.unscheduled().len(),
+    ] {
+        [3, 3, 3, 2] => check_daemons(cluster),
+        counts => Err(format!("checkout, postgres, trainer and Pending pods: {counts:?}")),
+    }
 }
 
 /// The paths of the objects of every kind that the demo makes, those with its label and the others.
@@ -97,7 +115,7 @@ async fn on_a_bare_server_it_is_guarded_plays_and_leaves_no_trace() {
     assert_eq!(inventory(&api).await, before);
 
     let playing = play(&plane);
-    let cluster = until(&plane, "a node to join and be released", |c| is_alive(c) && check_daemons(c).is_ok()).await;
+    let cluster = settled(&plane).await;
     assert_eq!(held_by(&cluster, "gpu-driver"), ["gpu-02", "gpu-03"]);
     let fips_writer = |node: &str| {
         let mut writers = cluster.nodes[node].writers.iter();
@@ -121,18 +139,18 @@ async fn beside_real_controllers_it_settles_and_spares_what_a_user_added() {
     let plane = ControlPlane::with(Options { scheduler: true, controllers: true, ..Options::default() }).await;
     let api = plane.json();
     let playing = play(&plane);
-    let is_settled = |cluster: &Cluster| {
-        let count = |namespace, prefix| cluster.pods.named(namespace, prefix).filter(|pod| pod.is_live()).count();
-        let replicas = (count("shop", "checkout-"), count("data", "postgres-"), count("ml", "trainer-"));
-        replicas == (3, 3, 3) && cluster.pods.unscheduled().len() == 2 && check_daemons(cluster).is_ok()
-    };
-    let first = until(&plane, "each workload at its size", |cluster| is_alive(cluster) && is_settled(cluster)).await;
+    let first = settled(&plane).await;
     stop(playing).await;
 
-    let playing = play(&plane);
-    let is_new = |c: &Cluster| c.rules.get("cni").is_some_and(|rule| rule.uid != first.rules["cni"].uid);
-    until(&plane, "a second demo to enforce", |c| is_new(c) && c.live_lease(chrono::Utc::now()).is_some()).await;
-    assert!(stop(playing).await.contains("deleted 6 rules"));
+    // A second demo replaces the first. In a terminal it opens the console, which enforces.
+    let arguments = ["demo", "--cluster", "--nodes", "20", "--pods-per-node", "4"];
+    let mut console = Pty::with(&arguments).kubeconfig(plane.kubeconfig()).size(140, 40).spawn();
+    let shows_the_story = |screen: &str| ["demo on test", "this console", "gpu-reporter"].map(|it| screen.contains(it));
+    console.await_screen("the story, enforced here", |screen| shows_the_story(screen) == [true; 3]).await;
+    assert_ne!(api.rule("cni").await["metadata"]["uid"], *first.rules["cni"].uid);
+    console.keys("q");
+    assert!(console.wait_exit().await.success());
+    assert!(console.screen().contains("the fleet is still there"), "{}", console.screen());
 
     api.create(RULES, &support::rule("mine", &[("Mine", "True")], &[("pool", "db")])).await;
     assert!(refusal(&plane, &[]).await.contains("own rules, such as nodereadinessrules/mine"));
