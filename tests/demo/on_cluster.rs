@@ -140,6 +140,8 @@ async fn beside_real_controllers_it_settles_and_spares_what_a_user_added() {
     let api = plane.json();
     let playing = play(&plane);
     let first = settled(&plane).await;
+    let gpu_tenants = first.pods.on_node("gpu-01").iter().filter(|pod| !pod.workload().is_daemon_set());
+    assert_eq!(gpu_tenants.count(), 1, "the real scheduler has taken no place of the story's");
     stop(playing).await;
 
     // A second demo replaces the first. In a terminal it opens the console, which enforces.
