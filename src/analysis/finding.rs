@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::{Remark, Severity, Since, Str, Tone};
+use crate::model::{Remark, Severity, Since, Str, Taint, Tone};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,6 +23,9 @@ pub struct Finding {
     /// A command or a piece of YAML, safe to paste.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
+    /// The taint that it is about, where that is no rule's: its key and effect.
+    #[serde(skip)]
+    pub taint: Option<Taint>,
     /// The facts behind it, without the fix.
     #[serde(skip)]
     pub details: Vec<Remark>,
@@ -51,6 +54,7 @@ impl Finding {
             label: None,
             evidence: None,
             fix: None,
+            taint: None,
             details: vec![],
             since: None,
         }

@@ -19,5 +19,5 @@ pub use bootstrap::*;
 pub use draft::as_enforced;
 pub use eviction::{Fate, fate};
 pub use finding::*;
-pub use findings::{all_findings, blind_spots, findings, rule_findings, worst_first};
+pub use findings::{all_findings, blind_spots, findings, knows_the_rules, orphan_reason, rule_findings, worst_first};
 pub use why::*;

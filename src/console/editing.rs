@@ -15,6 +15,8 @@ pub struct Editing {
     pub draft: String,
     /// The revision of the text that the draft has.
     pub drafted: u64,
+    /// The draft could not be written, and the user has not yet been stopped from leaving because of that.
+    pub unkept: bool,
     /// The text as it last parsed.
     pub last_good: Option<Arc<Rule>>,
     pub scenario: Scenario,

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use strum::EnumCount;
 
 use crate::{
-    analysis::trust,
+    analysis::{knows_the_rules, orphan_reason, trust},
     gate::{Standing, checks, evaluate, held_since},
     model::{Cluster, Mode, Node, Rule, Since, Str, Taint, Time, Touched},
 };
@@ -27,6 +27,8 @@ pub enum Health {
     HeldAtBootstrap,
     /// It carries a readiness taint that no rule owns.
     Orphaned,
+    /// It carries a readiness taint whose rule we cannot read, or is about to lift it.
+    Tainted,
     NotReady,
     /// It fails an enforcing rule and is not held: it is exempt or spared, or nobody enforces.
     Failing,
@@ -39,6 +41,7 @@ impl Health {
         match self {
             Self::Held | Self::HeldAtBootstrap => "held",
             Self::Orphaned => "orphan taint",
+            Self::Tainted => "tainted",
             Self::NotReady => "not ready",
             Self::Failing => "failing",
             Self::Cordoned => "cordoned",
@@ -57,6 +60,8 @@ pub struct NodeRow {
     /// One for each rule that selects it.
     pub gates: Box<[Gate]>,
     pub held_since: Option<Since>,
+    /// The readiness taints that nothing will lift.
+    pub orphans: Box<[Taint]>,
     /// The labels and annotations that it should not have been able to give itself.
     pub flags: Vec<Str>,
     recheck: Option<Time>,
@@ -72,7 +77,7 @@ pub struct Gate {
 }
 
 impl NodeRow {
-    fn new(node: &Arc<Node>, rules: &[Arc<Rule>], trusted: &[String], now: Time) -> Self {
+    fn new(node: &Arc<Node>, cluster: &Cluster, rules: &[Arc<Rule>], trusted: &[String], now: Time) -> Self {
         let mut recheck = None;
         let gates = rules.iter().filter_map(|rule| {
             let verdict = evaluate(rule, node, now)?;
@@ -82,7 +87,9 @@ impl NodeRow {
             let unmet = failing.fold(0, |bits, (_, i)| bits | 1 << i);
             Some(Gate { rule: rule.clone(), held: verdict.held, standing: verdict.standing, unmet })
         });
+        let is_orphan = |taint: &&Taint| knows_the_rules(cluster) && orphan_reason(cluster, node, taint).is_some();
         let mut row = Self {
+            orphans: node.taints.iter().filter(|taint| taint.is_readiness()).filter(is_orphan).cloned().collect(),
             node: node.clone(),
             health: Health::Open,
             gates: gates.collect(),
@@ -99,7 +106,8 @@ impl NodeRow {
         match () {
             () if self.holders().any(|rule| rule.spec.enforcement_mode == Mode::Continuous) => Health::Held,
             () if self.holders().next().is_some() => Health::HeldAtBootstrap,
-            () if self.orphan_taints().next().is_some() => Health::Orphaned,
+            () if !self.orphans.is_empty() => Health::Orphaned,
+            () if self.node.taints.iter().any(Taint::is_readiness) => Health::Tainted,
             () if !self.node.is_ready() => Health::NotReady,
             () if self.gates.iter().any(|gate| gate.rule.is_enforcing() && gate.unmet != 0) => Health::Failing,
             () if self.node.cordoned => Health::Cordoned,
@@ -109,11 +117,6 @@ impl NodeRow {
 
     pub fn holders(&self) -> impl Iterator<Item = &Arc<Rule>> {
         self.gates.iter().filter(|gate| gate.held).map(|gate| &gate.rule)
-    }
-
-    pub fn orphan_taints(&self) -> impl Iterator<Item = &Taint> {
-        let owned = |taint: &Taint| self.gates.iter().any(|gate| gate.rule.spec.taint.same_as(taint));
-        self.node.taints.iter().filter(move |taint| taint.is_readiness() && !owned(taint))
     }
 }
 
@@ -147,6 +150,7 @@ pub struct Fleet {
     pub group_by: Option<Str>,
     pub groups: BTreeMap<Option<Str>, Census>,
     rules: Vec<Arc<Rule>>,
+    knows_the_rules: bool,
     recheck: Option<Time>,
     sampled: Option<Time>,
 }
@@ -160,9 +164,11 @@ impl Fleet {
         trusted: &[String],
         now: Time,
     ) -> Option<Vec<RowChange>> {
-        if touched.all_nodes || touched.rule_intent {
+        let knew_the_rules = std::mem::replace(&mut self.knows_the_rules, knows_the_rules(cluster));
+        if touched.all_nodes || touched.rule_intent || knew_the_rules != self.knows_the_rules {
             self.rules = cluster.rules.values().cloned().collect();
-            let rows = cluster.nodes.iter().map(|(name, node)| (name, NodeRow::new(node, &self.rules, trusted, now)));
+            let rows =
+                cluster.nodes.iter().map(|(name, node)| (name, NodeRow::new(node, cluster, &self.rules, trusted, now)));
             self.rows = rows.map(|(name, row)| (name.clone(), Arc::new(row))).collect();
             self.recount();
             self.sample(now);
@@ -175,7 +181,8 @@ impl Fleet {
         }
         let names = touched.nodes.iter().chain(due.iter().map(|row| &row.node.name));
         let changes = names.map(|name| {
-            let new = cluster.nodes.get(name).map(|node| Arc::new(NodeRow::new(node, &self.rules, trusted, now)));
+            let new =
+                cluster.nodes.get(name).map(|node| Arc::new(NodeRow::new(node, cluster, &self.rules, trusted, now)));
             let old = match &new {
                 Some(new) => self.rows.insert(name.clone(), new.clone()),
                 None => self.rows.remove(name),

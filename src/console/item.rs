@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{State, View, filter::Filter, fleet::NodeRow, sheet::Topic};
 use crate::{
     analysis::{Finding, PendingWorkload, trust::LabelReport},
-    model::{Entry, Key, Rule, Str, Subject, Workload},
+    model::{Entry, Key, Rule, Str, Subject, Taint, Workload},
 };
 
 /// How many of a workload's Pending pods get a row of their own. The filter finds the others.
@@ -28,6 +28,7 @@ pub struct FindingId {
     pub kind: &'static str,
     pub rule: Option<Str>,
     pub label: Option<Str>,
+    pub taint: Option<Taint>,
     /// Among the findings that agree in all of the above.
     pub ordinal: usize,
 }
@@ -67,8 +68,8 @@ impl State {
         }
         let Cursor { index, item, wanted, .. } = &self.tab().cursor;
         let found = match item {
-            // What arrives at the top of these two is the very thing to look at.
-            _ if *index == 0 && matches!(self.view, View::Overview | View::Timeline) => None,
+            // What arrives at the top is the thing to look at, until the user may be about to act on a row.
+            _ if *index == 0 && (self.view == View::Timeline || !self.key_pressed) => None,
             Some(Item::Node(name)) => self.fleet.rows.get(name).and_then(|row| self.nodes.position(row).ok()),
             Some(item) => self.items.iter().position(|other| other == item),
             None => None,

@@ -22,6 +22,9 @@ pub enum Message {
     Cluster(Box<Cluster>, Touched),
     Answer(Answer),
     Role(Role),
+    /// Hosting was asked for on the command line, and has not begun because of this.
+    UnseenController,
+    DraftNotKept(String),
     Version(Option<String>),
     Performed(Proposal, Outcome),
     /// The server's dry run of a new rule: its warnings, or why it refused.

@@ -8,7 +8,7 @@ use super::{
     input::Input,
     proposal::{Preview, Proposal},
 };
-use crate::model::{Rule, Str};
+use crate::model::{Rule, Str, Time};
 
 pub enum Overlay {
     Dialog(Box<Dialog>),
@@ -17,7 +17,9 @@ pub enum Overlay {
 }
 
 pub struct Dialog {
-    pub proposal: Proposal,
+    pub proposal: Arc<Proposal>,
+    /// A dialog that opens by itself takes no confirmation before this, since the key was meant for something else.
+    pub armed_at: Time,
     /// `None` until it is worked out. Nothing can be confirmed before then.
     pub preview: Option<Preview>,
     /// What the user has had time to read: the first preview, or the one on screen when we last asked again.
@@ -30,7 +32,8 @@ pub struct Dialog {
 impl Dialog {
     pub fn open(proposal: Proposal) -> Box<Self> {
         Box::new(Self {
-            proposal,
+            proposal: proposal.into(),
+            armed_at: Time::MIN_UTC,
             preview: None,
             acknowledged: None,
             asked_again: false,
@@ -42,6 +45,11 @@ impl Dialog {
     /// What must be typed to confirm.
     pub fn password(&self) -> Option<&Str> {
         self.preview.as_ref().filter(|preview| preview.refusal.is_none())?.password.as_ref()
+    }
+
+    /// The preview that a key may confirm now.
+    pub fn confirmable(&self, clock: Time) -> Option<&Preview> {
+        self.preview.as_ref().filter(|preview| preview.refusal.is_none() && self.armed_at <= clock)
     }
 
     pub fn has_grown(&self) -> bool {

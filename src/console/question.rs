@@ -16,8 +16,9 @@ use super::{
 };
 use crate::{
     analysis::{self, BootstrapTime, Finding, PendingWorkload, Scenario, trust::LabelReport},
+    cluster::replace,
     gate::outcome,
-    model::{Cluster, Kind, Str, Time, Workload},
+    model::{Cluster, Kind, Rule, Str, Time, Workload},
 };
 
 /// At most one of each variant is open at a time.
@@ -29,9 +30,9 @@ pub enum Question {
     Pending,
     Labels,
     Vocabulary,
-    Rollout(Str),
+    Rollout(Arc<Rule>),
     Sheet(Topic),
-    Preview(Proposal),
+    Preview(Arc<Proposal>),
 }
 
 pub enum Answer {
@@ -41,10 +42,10 @@ pub enum Answer {
     Pending(IndexMap<Workload, PendingWorkload>),
     Labels(IndexMap<Str, LabelReport>),
     Vocabulary(Vocabulary),
-    /// How many nodes the rule has still to change. `None` until it is seen enforcing.
+    /// How many nodes the rule has still to change. `None` unless it is seen as it was written.
     Rollout(Str, Option<usize>),
     Sheet(Topic, Arc<Sheet>),
-    Preview(Proposal, Preview),
+    Preview(Arc<Proposal>, Preview),
 }
 
 /// The latest answers about the whole cluster. `None` until the first.
@@ -133,10 +134,11 @@ impl Question {
                 Answer::Labels(labels.map(|label| (label.key.clone(), label)).collect())
             }
             Self::Vocabulary => Answer::Vocabulary(Vocabulary::of(cluster)),
-            Self::Rollout(name) => {
-                let rule = cluster.rules.get(&name).filter(|rule| rule.is_enforcing());
+            Self::Rollout(written) => {
+                let is_written = |rule: &Rule| rule.brakes == written.brakes && !replace::is_needed(rule, &written);
+                let rule = cluster.rules.get(&written.name).filter(|rule| rule.is_enforcing() && is_written(rule));
                 let left = rule.map(|rule| outcome(cluster, rule, *now));
-                Answer::Rollout(name, left.map(|left| left.to_add.len() + left.to_remove.len()))
+                Answer::Rollout(written.name.clone(), left.map(|left| left.to_add.len() + left.to_remove.len()))
             }
             Self::Sheet(topic) => Answer::Sheet(topic.clone(), Arc::new(topic.work_out(facts))),
             Self::Preview(proposal) => Answer::Preview(proposal.clone(), proposal.preview(cluster, *now)),
@@ -147,7 +149,13 @@ impl Question {
 fn identify(findings: Vec<Finding>) -> IndexMap<FindingId, Finding> {
     let mut seen: HashMap<FindingId, usize> = HashMap::default();
     let identified = findings.into_iter().map(|finding| {
-        let id = FindingId { kind: finding.kind, rule: finding.rule.clone(), label: finding.label.clone(), ordinal: 0 };
+        let id = FindingId {
+            kind: finding.kind,
+            rule: finding.rule.clone(),
+            label: finding.label.clone(),
+            taint: finding.taint.clone(),
+            ordinal: 0,
+        };
         let ordinal = *seen.entry(id.clone()).and_modify(|ordinal| *ordinal += 1).or_default();
         (FindingId { ordinal, ..id }, finding)
     });

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     controller::Role,
-    model::{Cluster, Str, Time, Tone},
+    model::{Cluster, Rule, Str, Time, Tone},
 };
 
 #[derive(
@@ -68,8 +68,6 @@ pub enum Source {
 pub enum Hosting {
     #[default]
     Off,
-    /// Asked for on the command line. It starts once we can tell who else enforces.
-    Wanted,
     On(Role),
 }
 
@@ -99,7 +97,8 @@ pub struct Toast {
 /// A rule that was just enforced, until the fleet has followed.
 #[derive(Debug)]
 pub struct Rollout {
-    pub rule: Str,
+    /// As it was written, but for `dryRun`.
+    pub rule: Arc<Rule>,
     pub total: usize,
     pub left: usize,
 }
@@ -127,6 +126,7 @@ pub struct State {
     pub(super) items: Vec<Item>,
     pub(super) marks: BTreeSet<Str>,
     pub(super) pane_shown: bool,
+    pub(super) key_pressed: bool,
     pub(super) typing_filter: bool,
     pub(super) pages: Vec<Page>,
     /// The latest sheet that had to be worked out or fetched.
@@ -159,6 +159,7 @@ impl State {
             tabs: Default::default(),
             items: vec![],
             marks: BTreeSet::new(),
+            key_pressed: false,
             typing_filter: false,
             pages: vec![],
             answered: None,

@@ -179,3 +179,20 @@ fn the_mouse_opens_tabs_and_selects_rows_and_a_paste_presses_no_key() {
     driver.send(Message::Terminal(Event::Paste("Cyq".into())));
     assert!(driver.effects.is_empty());
 }
+
+#[test]
+fn a_line_break_from_the_cluster_never_reaches_the_clipboard() {
+    let mut driver = Driver::new(cluster_of(&[node("a", &[], &[])], &[]), 120, 24);
+    driver.put::<Node>(node("a", &[], &[("X\nreboot\n", "True")])).keys("6c");
+    assert!(matches!(&driver.effects[..], [Effect::Copy(text)] if text.contains("reboot") && !text.contains('\n')));
+}
+
+#[test]
+fn a_taint_is_no_orphan_while_the_rules_cannot_be_read() {
+    let mut cluster = cluster_of(&[agent("a", "False", true)], &[]);
+    let outage = |cause| Some(Outage { cause, message: "no rules".into(), since: now() });
+    (cluster.feed_mut(Kind::Rules).listed, cluster.feed_mut(Kind::Rules).outage) = (false, outage(Cause::Forbidden));
+    let mut driver = Driver::new(cluster, 120, 24);
+    driver.keys("2p").shows("◇ tainted").cluster.feed_mut(Kind::Rules).outage = outage(Cause::Absent);
+    driver.show(Touched { feeds: true, ..Touched::default() }).shows("◆ orphan taint");
+}

@@ -82,7 +82,7 @@ pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Tim
             slot.taints.to_mut().retain(|other| !other.same_as(taint));
         }
     }
-    let pods_read = cluster.feed(Kind::Pods).listed;
+    let pods_read = cluster.feed(Kind::Pods).is_live();
     let capacity = fleet::capacity(&slots, pods_read);
     let lifted = selected.iter().filter(|node| removing.contains(&node.name)).count();
     let pods = match taint.effect {

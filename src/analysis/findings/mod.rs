@@ -12,7 +12,8 @@ mod unreported;
 use std::cmp::Reverse;
 
 pub(super) use deadlock::deadlocks;
-pub(super) use taints::{knows_the_rules, orphan_reason, startup_taint_owner};
+pub(super) use taints::startup_taint_owner;
+pub use taints::{knows_the_rules, orphan_reason};
 pub(super) use unreported::misspelling;
 
 use super::{Finding, as_enforced, trust};

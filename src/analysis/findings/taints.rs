@@ -79,7 +79,8 @@ fn by_taint<R: Ord>(
         let since = nodes.iter().filter_map(|node| tainted_since(node, node.taint(taint)?)).min();
         let nodes = names(&nodes);
         let finding = finding(taint, reason, &nodes);
-        Finding { nodes, since, ..finding }
+        let taint = Some(Taint { value: Str::default(), time_added: None, ..taint.clone() });
+        Finding { nodes, since, taint, ..finding }
     });
     findings.collect()
 }

@@ -134,6 +134,18 @@ pub async fn resume(api: &Api, store: &Store, twin: &Rule) -> Result<()> {
     Ok(())
 }
 
+/// The rule that [`start`] leaves in the cluster, with just the finished bootstraps that it will honour.
+pub fn successor(cluster: &Cluster, old: &Rule, new: &Rule, regate: bool) -> Rule {
+    let (mut manifest, uid) = match is_needed(old, new) || regate {
+        true => (twin_manifest(cluster, old, new, regate), "not-yet-given"),
+        false => (new.manifest(), &*old.uid),
+    };
+    manifest["metadata"]["name"] = json!(new.name);
+    manifest["metadata"]["uid"] = uid.into();
+    let record = cluster.rules.get(&old.name).map(|current| current.record.clone()).unwrap_or_default();
+    Rule { record, ..serde_json::from_value(manifest).unwrap_or_else(|_| new.clone()) }
+}
+
 fn twin_manifest(cluster: &Cluster, old: &Rule, new: &Rule, regate: bool) -> Value {
     // Marks that no node carries any more are left behind, or the list would grow with every replacement.
     let in_use = |key: &&Str| cluster.nodes.values().any(|node| node.annotations.contains(key));

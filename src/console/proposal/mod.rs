@@ -49,6 +49,9 @@ pub enum Proposal {
     },
 }
 
+// With this, two `Arc`s of one proposal compare by address, not node by node.
+impl Eq for Proposal {}
+
 /// A way to stop hosting.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Departure {
@@ -118,12 +121,12 @@ impl Proposal {
     }
 
     /// The rule that will be enforcing afterwards, whose progress is then shown.
-    pub fn rolls_out(&self) -> Option<&Str> {
+    pub fn rolls_out(&self) -> Option<&Arc<Rule>> {
         match self {
-            Self::Enforce(rule) => Some(&rule.name),
-            Self::Amend { new, .. } if !new.spec.dry_run => Some(&new.name),
+            Self::Enforce(rule) => Some(rule),
+            Self::Amend { new, .. } if !new.spec.dry_run => Some(new),
             // A dry run that is replaced stays one.
-            Self::Replace { old, new, .. } if !old.spec.dry_run && !new.spec.dry_run => Some(&new.name),
+            Self::Replace { old, new, .. } if !old.spec.dry_run && !new.spec.dry_run => Some(new),
             _ => None,
         }
     }

@@ -67,6 +67,9 @@ impl Proposal {
                 if before.has_finalizer() || confirmed.nodes.is_empty() {
                     format!("deleted {}", rule.name)
                 } else {
+                    let gone =
+                        store.until(|cluster| cluster.rules.get(&rule.name).is_none_or(|now| now.uid != rule.uid));
+                    _ = timeout(NOTICE, gone).await;
                     format!("deleted {}; {}", rule.name, lift(api, store, &before, confirmed).await?)
                 }
             }
@@ -126,6 +129,12 @@ impl Proposal {
 /// Takes the rule's taint off the nodes that were confirmed, unless another rule has come to want it.
 async fn lift(api: &Api, store: &Store, rule: &Rule, confirmed: &Preview) -> Result<String> {
     let (cluster, taints) = (store.snapshot(), [rule.spec.taint.clone()]);
+    if ![Kind::Nodes, Kind::Rules].iter().all(|kind| cluster.feed(*kind).is_live()) {
+        bail!("{} no longer enforces, but the connection was lost, so its taints stay", rule.name);
+    }
+    if cluster.rules.get(&rule.name).is_some_and(|rule| rule.is_enforcing()) {
+        bail!("{} is enforcing again, so its taints stay", rule.name);
+    }
     let names = let_go(&cluster, rule, Utc::now());
     let nodes = names.iter().filter(|name| confirmed.nodes.contains(*name)).filter_map(|name| cluster.nodes.get(name));
     on_each("released", nodes.map(|node| (node, cluster::remove_taints(api, node, &taints))).collect()).await

@@ -25,7 +25,8 @@ pub struct Preview {
     pub password: Option<Str>,
     /// The nodes whose taints it changes.
     pub nodes: BTreeSet<Str>,
-    radius: Option<Arc<BlastRadius>>,
+    /// By rule.
+    radii: BTreeMap<Str, Arc<BlastRadius>>,
 }
 
 impl Preview {
@@ -33,7 +34,7 @@ impl Preview {
     pub fn exceeds(&self, earlier: &Self) -> bool {
         !self.nodes.is_subset(&earlier.nodes)
             || self.password.is_some() && earlier.password.is_none()
-            || self.radius.as_ref().zip(earlier.radius.as_ref()).is_some_and(|(now, then)| now.grew_since(then))
+            || self.radii.iter().any(|(rule, now)| earlier.radii.get(rule).is_none_or(|then| now.grew_since(then)))
     }
 
     fn say(&mut self, label: &str, text: impl Into<String>, tone: Tone) {
@@ -51,16 +52,22 @@ impl Preview {
         self.name(label, names, tone);
     }
 
+    /// Any danger means typing the name of the first rule that has one.
+    fn weigh(&mut self, radius: BlastRadius, prefix: &str) {
+        for danger in radius.dangers() {
+            self.say("danger", format!("{prefix}{danger}"), Tone::Bad);
+            self.password.get_or_insert_with(|| radius.rule.clone());
+        }
+        self.radii.insert(radius.rule.clone(), Arc::new(radius));
+    }
+
     fn show_enforcing(&mut self, cluster: &Cluster, rule: &Rule, now: Time) {
         let radius = analysis::blast_radius(cluster, rule, Scenario::Now, now);
-        for danger in radius.dangers() {
-            self.say("danger", danger, Tone::Bad);
-            self.password = Some(rule.name.clone());
-        }
-        self.remarks.extend(radius.remarks());
+        let remarks = radius.remarks();
+        self.weigh(radius, "");
+        self.remarks.extend(remarks);
         self.say("if all fail", analysis::blast_radius(cluster, rule, Scenario::AllFail, now).summary(), Tone::Quiet);
         self.nodes.extend(outcome(cluster, rule, now).to_add);
-        self.radius = Some(Arc::new(radius));
     }
 
     fn warn_if_unenforced(&mut self, cluster: &Cluster, consequence: &str, now: Time) {
@@ -129,9 +136,10 @@ impl Preview {
         let plans = plan_fleet(cluster, &rules, now);
         self.change("holds", plans.iter().filter(|(_, p)| !p.hold.is_empty()).map(|(n, _)| &n.name), Tone::Warning);
         self.name("releases", plans.iter().filter(|(_, p)| !p.release.is_empty()).map(|(n, _)| &n.name), Tone::Good);
-        for rule in rules.iter().filter(|rule| rule.is_enforcing() && rule.spec.taint.effect == Effect::NoExecute) {
-            let summary = analysis::blast_radius(cluster, rule, Scenario::Now, now).summary();
-            self.say("NoExecute", format!("{}: {summary}", rule.name), Tone::Bad);
+        let acts =
+            |rule: &&Arc<Rule>| plans.iter().any(|(_, plan)| plan.hold.iter().any(|holder| holder.name == rule.name));
+        for rule in rules.iter().filter(acts) {
+            self.weigh(analysis::blast_radius(cluster, rule, Scenario::Now, now), &format!("{}: ", rule.name));
         }
         self.say("", "Enforcement lasts while this console runs.", Tone::Quiet);
     }
@@ -189,10 +197,8 @@ impl Proposal {
                 preview.remarks.extend(replace::diff(old, new));
                 preview.remarks.extend(replace::caveats(cluster, old, new, now));
                 if self.rolls_out().is_some() {
-                    // A rule with no uid carries on from the one of its name, with the bootstraps that it saw.
-                    let uid = if matches!(self, Self::Replace { regate: true, .. }) { "new" } else { "" };
-                    let successor = Rule { uid: uid.into(), ..Rule::clone(new) };
-                    preview.show_enforcing(cluster, &analysis::as_enforced(cluster, &successor), now);
+                    let regate = matches!(self, Self::Replace { regate: true, .. });
+                    preview.show_enforcing(cluster, &replace::successor(cluster, old, new, regate), now);
                 } else if old.is_enforcing() {
                     preview.name("stay held", &let_go(cluster, &current(old), now), Tone::Warning);
                 }
@@ -290,10 +296,8 @@ impl Proposal {
         }
         if let Self::RemoveTaints(nodes) = self {
             let mut taints = nodes.iter().flat_map(|(node, taints)| taints.iter().map(move |taint| (node, taint)));
-            return taints.find_map(|(node, taint)| {
-                let owner = cluster.rules.values().find(|rule| rule.selects(node) && rule.spec.taint.same_as(taint))?;
-                Some(format!("rule {} now owns {taint} on {}", owner.name, node.name))
-            });
+            let owned = taints.find(|(node, taint)| analysis::orphan_reason(cluster, node, taint).is_none());
+            return owned.map(|(node, taint)| format!("a rule now owns {taint} on {}", node.name));
         }
         if let Self::Replace { old, new, .. } = self
             && let Some(obstacle) = replace::obstacle(cluster, old, new)

@@ -20,6 +20,8 @@ pub struct Analyst {
 struct Lane {
     question: Question,
     revision: u64,
+    /// It is to be asked again as soon as it is answered.
+    hurried: bool,
     /// When the answer came, and how long it took. `None` while it is being worked out.
     answered: Option<(Instant, Duration)>,
 }
@@ -52,12 +54,15 @@ impl Analyst {
             if let Some(lane) = self.lanes.get(&kind) {
                 let Some((at, cost)) = lane.answered else { continue };
                 let due = at + lane.pause(cost, lane.revision != state.revision);
-                if lane.question == question && !state.awaits(&question) && Instant::now() < due {
+                if lane.question == question && !lane.hurried && !state.awaits(&question) && Instant::now() < due {
                     next = Some(next.map_or(due, |next| next.min(due)));
                     continue;
                 }
             }
-            self.lanes.insert(kind, Lane { question: question.clone(), revision: state.revision, answered: None });
+            self.lanes.insert(
+                kind,
+                Lane { question: question.clone(), revision: state.revision, hurried: false, answered: None },
+            );
             let facts = state.facts();
             self.running.spawn_blocking(move || {
                 let started = Instant::now();
@@ -70,7 +75,7 @@ impl Analyst {
 
     /// Has every question asked again at once, after a change that the user is waiting to see.
     pub fn hurry(&mut self) {
-        self.lanes.retain(|_, lane| lane.answered.is_none());
+        self.lanes.values_mut().for_each(|lane| lane.hurried = true);
     }
 
     /// Safe to cancel. `None` when nothing is being worked out.

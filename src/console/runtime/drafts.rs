@@ -4,10 +4,7 @@ use std::{cell::LazyCell, collections::BTreeMap, sync::mpsc, thread::JoinHandle}
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use crate::{
-    console::{Message, editor::Drafts},
-    model::Tone,
-};
+use crate::console::{Message, editor::Drafts};
 
 enum Errand {
     /// `None` discards the draft.
@@ -41,7 +38,7 @@ impl DraftKeeper {
                         kept.map_err(|error| format!("{error:#}"))
                     });
                     if let Err(cause) = kept {
-                        _ = reply.send(Message::Said(Tone::Bad, cause));
+                        _ = reply.send(Message::DraftNotKept(cause));
                     }
                 }
                 if list {

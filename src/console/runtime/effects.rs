@@ -7,7 +7,12 @@ use color_eyre::eyre::Result;
 use crossterm::event::Event;
 use rustix::process::{Signal, kill_current_process_group};
 
-use super::{Console, analyst::Analyst, session::Session, terminal::Screen};
+use super::{
+    Console,
+    analyst::Analyst,
+    session::{Consent, Session},
+    terminal::Screen,
+};
 use crate::{
     cluster::{apply_rule, read_text},
     console::{Departure, Effect, Hosting, Message, State, Theme, editor, message::Effects, update},
@@ -35,7 +40,7 @@ impl Console {
         let session = &mut self.session;
         match effect {
             Effect::Leave(departure) => self.leave(departure).await?,
-            Effect::Host => session.host(&self.ending),
+            Effect::Host => session.host(&self.ending, Consent::Dialog),
             Effect::Perform(proposal, confirmed) => session.request(|api, store| async move {
                 Message::Performed(proposal.clone(), proposal.perform(*confirmed, &api, &store).await)
             }),
@@ -81,7 +86,7 @@ impl Console {
                 // The whole group, as the terminal would do it: under `kubectl` or `cargo run` we are not alone.
                 let suspended = kill_current_process_group(Signal::TSTP);
                 if was_hosting {
-                    self.session.host(&self.ending);
+                    self.session.host(&self.ending, Consent::Dialog);
                 }
                 suspended?;
             }

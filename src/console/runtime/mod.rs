@@ -18,8 +18,14 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{analyst::Analyst, drafts::DraftKeeper, session::Session, terminal::Screen};
+use self::{
+    analyst::Analyst,
+    drafts::DraftKeeper,
+    session::{Consent, Session},
+    terminal::Screen,
+};
 use super::{Hosting, Message, Settings, State, View, draw, settle, update};
+use crate::controller::Role;
 
 /// Under steady churn the cluster is looked at this often. After a quiet spell the first few changes show at once.
 const LOOK_EVERY: Duration = Duration::from_millis(125);
@@ -51,16 +57,22 @@ struct Console {
 /// Runs until the user quits or a signal comes. It blocks on the terminal, so it must not run on a worker thread.
 pub async fn run(Launch { link, connector, settings, view, host }: Launch) -> Result<()> {
     ensure!(std::io::stdout().is_terminal(), "the console needs a terminal; `nodegate status` prints its first screen");
-    let (session, ending) = (Session::open(link), CancellationToken::new());
+    let (mut session, ending) = (Session::open(link), CancellationToken::new());
     end_on_signal(ending.clone())?;
     terminal::exit_on_panic();
     let screen = Screen::take(connector.config.mouse).wrap_err("cannot use the terminal")?;
-    let hosting = if host { Hosting::Wanted } else { Hosting::Off };
+    if host {
+        session.host(&ending, Consent::Flag);
+    }
+    let hosting = if host { Hosting::On(Role::Starting) } else { Hosting::Off };
     let state = State::new(settings, session.place.clone(), view, hosting, screen.terminal.size()?, Utc::now());
     let (analyst, drafts) = (Analyst::default(), DraftKeeper::start());
     let mut console = Console { state, session, analyst, connector, drafts, screen: Some(screen), ending };
 
     let outcome = console.run().await;
+    console.ending.cancel();
+    // The last edit becomes a draft, however the console ended.
+    _ = console.settle().await;
     console.screen = None;
     console.session.stop_hosting().await;
     console.drafts.finish();
@@ -85,12 +97,11 @@ impl Console {
     async fn run(&mut self) -> Result<()> {
         let mut next_look = Instant::now();
         while !self.ending.is_cancelled() {
-            let effects = settle(&mut self.state);
+            self.settle().await?;
             let next_question = self.analyst.consider(&self.state);
             if let Some(screen) = &mut self.screen {
                 screen.terminal.draw(|frame| draw(&self.state, frame)).wrap_err("cannot draw")?;
             }
-            self.carry_out(effects).await?;
 
             let tick = Instant::now() + TICK;
             let mut wake = next_question.map_or(tick, |at| at.min(tick));
@@ -117,6 +128,11 @@ impl Console {
         Ok(())
     }
 
+    async fn settle(&mut self) -> Result<()> {
+        let effects = settle(&mut self.state);
+        self.carry_out(effects).await
+    }
+
     /// The next message, or `None` at `wake` or at the end.
     async fn receive(&mut self, next_look: &mut Instant, wake: Instant) -> Result<Option<Message>> {
         let Self { session, analyst, screen: Some(screen), ending, drafts, .. } = self else { return Ok(None) };
@@ -131,7 +147,7 @@ impl Console {
             () = ending.cancelled() => None,
             Some(event) = screen.events.next() => Some(Message::Terminal(event.wrap_err("cannot read the terminal")?)),
             Some(answer) = analyst.next() => Some(Message::Answer(answer)),
-            Some(Ok(message)) = session.tasks.join_next() => Some(message),
+            Some(ended) = session.tasks.join_next() => ended.ok().flatten(),
             Some(message) = drafts.replies.recv() => Some(message),
             Ok(()) = session.role.changed() => Some(Message::Role(session.role.borrow_and_update().clone())),
             () = changed => {

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use chrono::Utc;
 use color_eyre::eyre::Result;
+use futures::FutureExt;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 use tokio::{
-    sync::watch,
+    sync::{oneshot, watch},
     task::{JoinHandle, JoinSet},
 };
 use tokio_util::sync::CancellationToken;
@@ -15,6 +17,7 @@ use crate::{
     cluster::{Access, Api, Follower, Located, Prompts, Store, Target, Watches, paths, trust},
     console::{
         Config, Message, Place, Source,
+        enforcer::Enforcer,
         item::Item,
         question::Answer,
         sheet::{self, Sheet, Topic},
@@ -63,6 +66,13 @@ impl Connector {
     }
 }
 
+/// How the user asked for hosting. Only the dialog has shown them any controller that holds no Lease.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Consent {
+    Flag,
+    Dialog,
+}
+
 pub struct Session {
     pub place: Place,
     pub api: Option<Api>,
@@ -70,7 +80,7 @@ pub struct Session {
     pub follower: Follower,
     pub role: watch::Receiver<Role>,
     /// Dropped with the session, so that nothing of one cluster is ever shown as another's.
-    pub tasks: JoinSet<Message>,
+    pub tasks: JoinSet<Option<Message>>,
     watches: Option<Watches>,
     role_sender: watch::Sender<Role>,
     hosted: Option<(CancellationToken, JoinHandle<()>)>,
@@ -94,7 +104,7 @@ impl Session {
     /// Does nothing for saved files.
     pub fn request<F: Future<Output = Message> + Send + 'static>(&mut self, request: impl FnOnce(Api, Store) -> F) {
         if let Some(api) = &self.api {
-            self.tasks.spawn(request(api.clone(), self.store.clone()));
+            self.tasks.spawn(request(api.clone(), self.store.clone()).map(Some));
         }
     }
 
@@ -103,23 +113,38 @@ impl Session {
     }
 
     /// The controller runs on the runtime's own threads, so a blocked terminal does not hold it up.
-    pub fn host(&mut self, ending: &CancellationToken) {
-        if let (Some(api), None) = (&self.api, &self.hosted) {
-            self.role_sender.send_replace(Role::Starting);
-            let stop = ending.child_token();
-            let options =
-                controller::Options { election: Election::Guest, role: self.role_sender.clone(), ..Default::default() };
-            self.hosted =
-                Some((stop.clone(), tokio::spawn(controller::run(api.clone(), self.store.clone(), options, stop))));
-        }
+    pub fn host(&mut self, ending: &CancellationToken, consent: Consent) {
+        let is_idle = self.hosted.as_ref().is_none_or(|(stop, _)| stop.is_cancelled());
+        let Some(api) = self.api.clone().filter(|_| is_idle) else { return };
+        self.role_sender.send_replace(Role::Starting);
+        let (stop, store, (held_back, unseen)) = (ending.child_token(), self.store.clone(), oneshot::channel());
+        let options =
+            controller::Options { election: Election::Guest, role: self.role_sender.clone(), ..Default::default() };
+        let hosting = {
+            let stop = stop.clone();
+            async move {
+                let known =
+                    store.until(|cluster| cluster.feed(Kind::Rules).listed && cluster.feed(Kind::Leases).is_settled());
+                let Some(cluster) = stop.run_until_cancelled(known).await else { return };
+                if consent == Consent::Flag && matches!(Enforcer::of(&cluster, Utc::now()), Enforcer::Unseen(..)) {
+                    stop.cancel();
+                    _ = held_back.send(());
+                    return;
+                }
+                controller::run(api, store, options, stop).await;
+            }
+        };
+        self.hosted = Some((stop, tokio::spawn(hosting)));
+        self.tasks.spawn(async move { unseen.await.map(|()| Message::UnseenController).ok() });
     }
 
     /// Returns once the Lease is given up: true if the controller was running.
     pub async fn stop_hosting(&mut self) -> bool {
         let Some((stop, controller)) = self.hosted.take() else { return false };
+        let was_running = !stop.is_cancelled();
         stop.cancel();
         _ = controller.await;
-        true
+        was_running
     }
 
     pub fn fetch_yaml(&mut self, item: Item) {
@@ -148,7 +173,7 @@ impl Session {
                     |kept| Sheet::yaml(format!("{title}: the part that nodegate reads"), &kept),
                 ),
             };
-            Message::Answer(Answer::Sheet(Topic::Yaml(item), sheet.into()))
+            Some(Message::Answer(Answer::Sheet(Topic::Yaml(item), sheet.into())))
         });
     }
 
@@ -161,7 +186,8 @@ impl Session {
                 "The copy key takes the policy that guards the bootstrap annotation.",
                 Tone::Quiet,
             ));
-            let sheet = Sheet::new("What stops a node from labelling itself", remarks).copying("the policy", policy);
+            let sheet =
+                Sheet::new("What stops a node from labelling itself", remarks).copying_lines("the policy", policy);
             let topic = Topic::Guards { probe: probe.map(|node| Item::Node(node.name.clone())) };
             Message::Answer(Answer::Sheet(topic, sheet.into()))
         });

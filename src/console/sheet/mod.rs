@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     analysis::{self, Finding, Scenario, fix_remarks},
-    model::{Kind, Remark, Rule, Time, Tone, some_of, stamp},
+    model::{Kind, Remark, Rule, Time, Tone, printable, some_of, stamp},
 };
 
 /// A sheet names this many nodes. The Nodes view lists the rest.
@@ -57,10 +57,15 @@ impl Sheet {
     pub fn yaml(title: impl Into<String>, object: &serde_json::Value) -> Self {
         let text = serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object:#}"));
         let remarks = text.lines().map(|line| Remark::plain("", line)).collect();
-        Self { is_yaml: true, ..Self::new(title, remarks) }.copying("the YAML", text)
+        Self { is_yaml: true, ..Self::new(title, remarks) }.copying_lines("the YAML", text)
     }
 
-    pub fn copying(self, what: &'static str, text: impl Into<String>) -> Self {
+    /// One line, whatever is in it: a line break would run what follows it when pasted in a shell.
+    pub fn copying(self, what: &'static str, text: impl AsRef<str>) -> Self {
+        self.copying_lines(what, printable(text.as_ref()))
+    }
+
+    pub fn copying_lines(self, what: &'static str, text: impl Into<String>) -> Self {
         Self { copy: Some((what, text.into())), ..self }
     }
 
@@ -70,7 +75,7 @@ impl Sheet {
         if !self.remarks.iter().any(|remark| remark.label == "fix") {
             self.remarks.extend(fix_remarks(fix));
         }
-        self.copying("the fix", fix)
+        self.copying_lines("the fix", fix)
     }
 }
 

@@ -98,6 +98,7 @@ pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Tim
         Scenario::Now => "now",
         Scenario::AllFail => "if every selected node fails",
     };
-    let text: String = remarks.iter().map(|remark| format!("{:10} {}\n", remark.label, remark.text)).collect();
-    Sheet::new(format!("Blast radius of {}, {when}", rule.name), remarks).copying("the blast radius", text)
+    let text: String =
+        remarks.iter().map(|remark| format!("{:10} {}\n", printable(&remark.label), printable(&remark.text))).collect();
+    Sheet::new(format!("Blast radius of {}, {when}", rule.name), remarks).copying_lines("the blast radius", text)
 }

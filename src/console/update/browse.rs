@@ -19,7 +19,7 @@ use crate::{
         sheet::Topic,
         state::Page,
     },
-    model::{Str, Tone, count, printable_lines},
+    model::{Str, Tone, count, printable, printable_lines},
 };
 
 pub fn act(state: &mut State, action: Action) -> Effects {
@@ -164,11 +164,11 @@ fn copy(state: &mut State) -> Effects {
         state.topic().or_else(|| state.selected().cloned().map(Topic::Detail)).and_then(|topic| state.sheet(&topic));
     let copied = match (sheet.and_then(|sheet| sheet.copy.clone()), state.selected_object()) {
         _ if state.view == View::Nodes && state.pages.is_empty() && !state.marks.is_empty() => {
-            Some(("the marked names", state.marks.iter().map(Str::as_str).collect::<Vec<_>>().join("\n")))
+            Some(("the marked names", state.marks.iter().map(|name| printable(name)).collect::<Vec<_>>().join("\n")))
         }
         (Some(copy), _) => Some(copy),
-        (None, Some(Item::Node(name) | Item::Rule(name))) => Some(("the name", name.to_string())),
-        (None, Some(Item::Pod(key))) => Some(("the name", key.name.to_string())),
+        (None, Some(Item::Node(name) | Item::Rule(name))) => Some(("the name", printable(&name).into())),
+        (None, Some(Item::Pod(key))) => Some(("the name", printable(&key.name).into())),
         (None, _) => None,
     };
     match copied {
@@ -242,14 +242,10 @@ impl State {
             ),
             BlastRadius | Enforce | Edit | DeleteRule => unless(rule().is_some(), "select a rule first"),
             Cordon => unless(nodes().next().is_some(), "select a node first"),
-            Exempt => unless(
-                nodes().any(|row| propose::exemptible(row).next().is_some()),
-                "select a node that fails an enforcing rule first",
-            ),
-            RemoveTaint => unless(
-                nodes().any(|row| row.orphan_taints().next().is_some()),
-                "select a node with an orphan taint first",
-            ),
+            Exempt => {
+                unless(propose::exemptible(self).next().is_some(), "select a node that fails an enforcing rule first")
+            }
+            RemoveTaint => unless(propose::orphans(self).next().is_some(), "select a node with an orphan taint first"),
             Vouch | RemoveLabel => {
                 unless(nodes().any(|row| !row.flags.is_empty()), "select a flagged label or node first")
             }

@@ -71,6 +71,7 @@ pub fn start(state: &mut State, text: String, origin: Origin, draft: Option<Stri
         draft: draft.unwrap_or_else(|| format!("{}-{}", state.clock.timestamp_micros(), std::process::id())),
         editor,
         vocabulary: Default::default(),
+        unkept: false,
         last_good: None,
         scenario: Scenario::Now,
         scroll: 0,
@@ -128,10 +129,16 @@ pub fn act(state: &mut State, action: Action) -> Effects {
         Action::Apply => effects.extend(apply(state)),
         Action::Help => browse::push(state, Topic::Help),
         Action::Back if editing.editor.dismiss() => {}
+        Action::Back | Action::Quit if editing.editor.is_modified() && std::mem::take(&mut editing.unkept) => {
+            state.say(
+                Tone::Bad,
+                "no draft of this text could be kept: save or copy it, or press the key again to lose it",
+            );
+        }
         Action::Back => {
             if editing.editor.is_modified() {
                 let cue = state.settings.keymap.cue(Action::NewRule);
-                state.say(Tone::Plain, format!("your text is kept as a draft: press {cue} to reopen it"));
+                state.say(Tone::Plain, format!("press {cue} to find your drafts"));
             }
             state.editing = None;
             browse::show(state, state.view);
@@ -156,14 +163,15 @@ fn apply(state: &mut State) -> Effects {
         return vec![];
     };
     // Under another name it is another rule, and the one that it began as stays.
-    let old = match editor.origin() {
-        Origin::Rule(old) if old.name == new.name => old.clone(),
-        _ => match state.cluster.rules.get(&new.name) {
-            Some(old) => old.clone(),
-            None => return vec![Effect::Check(new)],
-        },
-    };
+    let Some(old) = state.cluster.rules.get(&new.name).cloned() else { return vec![Effect::Check(new)] };
     match () {
+        () if matches!(editor.origin(), Origin::Rule(seen) if seen.name == old.name && !seen.same_intent(&old)) => {
+            state.say(
+                Tone::Bad,
+                format!("{} has changed since you opened it; apply again to compare with it as it is now", old.name),
+            );
+            state.editing.iter_mut().for_each(|editing| editing.editor.set_origin(Origin::Rule(old.clone())));
+        }
         () if replace::is_needed(&old, &new) => propose::ask(state, Proposal::Replace { old, new, regate: false }),
         () if old.manifest() == new.manifest() => state.say(Tone::Plain, "this is what the cluster has already"),
         () => propose::ask(state, Proposal::Amend { old, new }),

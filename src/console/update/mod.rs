@@ -35,12 +35,20 @@ pub fn update(state: &mut State, message: Message) -> Effects {
             state.toast.take_if(|toast| toast.tone != Tone::Bad && now - toast.at > TOAST_SPAN);
             news::follow(state, &Touched::default());
         }
-        Message::Cluster(cluster, touched) => return news::cluster(state, *cluster, &touched),
+        Message::Cluster(cluster, touched) => news::cluster(state, *cluster, &touched),
         Message::Answer(answer) => return news::answer(state, answer),
         Message::Role(role) => {
             if let Hosting::On(known) = &mut state.hosting {
                 *known = role;
             }
+        }
+        Message::UnseenController => {
+            state.hosting = Hosting::Off;
+            propose::offer_to_host(state, "another controller may be running, so this console only watches");
+        }
+        Message::DraftNotKept(cause) => {
+            state.editing.iter_mut().for_each(|editing| editing.unkept = true);
+            state.say(Tone::Bad, cause);
         }
         Message::Version(version) => state.version = version,
         Message::Performed(proposal, outcome) => return propose::performed(state, proposal, outcome),

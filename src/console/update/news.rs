@@ -2,22 +2,19 @@
 
 use indexmap::IndexMap;
 
-use super::propose;
 use crate::{
     analysis::Finding,
     console::{
-        Hosting, State,
-        enforcer::Enforcer,
+        State,
         item::FindingId,
         message::{Effect, Effects},
         overlay::Overlay,
-        proposal::Proposal,
         question::Answer,
     },
-    model::{Cluster, Kind, Severity, Subject, Tone, Touched, What, count},
+    model::{Cluster, Severity, Subject, Tone, Touched, What, count},
 };
 
-pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) -> Effects {
+pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) {
     let holder = |cluster: &Cluster| cluster.live_lease(state.clock).map(|lease| lease.holder.clone());
     let matters = touched.all_nodes || touched.workloads || touched.feeds || !touched.nodes.is_empty();
     if matters || !cluster.rules.ptr_eq(&state.cluster.rules) || holder(&cluster) != holder(&state.cluster) {
@@ -26,20 +23,6 @@ pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) -> Effect
     state.cluster = cluster;
     follow(state, touched);
     state.marks.retain(|name| state.fleet.rows.contains_key(name));
-    state.rollout.take_if(|rollout| {
-        state.cluster.rules.get(&rollout.rule).is_some_and(|rule| rollout.total > 0 && !rule.is_enforcing())
-    });
-
-    let known = [Kind::Nodes, Kind::Rules].iter().all(|kind| state.cluster.feed(*kind).listed)
-        && state.cluster.feed(Kind::Leases).is_settled();
-    if state.hosting == Hosting::Wanted && known && state.overlay.is_none() {
-        if !matches!(Enforcer::of(&state.cluster, state.now()), Enforcer::Unseen(..)) {
-            return propose::host(state);
-        }
-        state.hosting = Hosting::Off;
-        propose::ask(state, Proposal::Host);
-    }
-    vec![]
 }
 
 pub fn follow(state: &mut State, touched: &Touched) {
@@ -64,7 +47,8 @@ pub fn answer(state: &mut State, answer: Answer) -> Effects {
                 editing.vocabulary = vocabulary;
             }
         }
-        Answer::Rollout(rule, left) => match (state.rollout.as_mut().filter(|rollout| rollout.rule == rule), left) {
+        Answer::Rollout(rule, left) => match (state.rollout.as_mut().filter(|rollout| rollout.rule.name == rule), left)
+        {
             (Some(_), Some(0)) => {
                 let held = count(state.fleet.tallies.get(&rule).map_or(0, |tally| tally.held), "node");
                 state.rollout = None;

@@ -1,5 +1,7 @@
 //! Keys in dialogs, pickers and prompts.
 
+use std::sync::Arc;
+
 use super::{browse, edit, propose};
 use crate::{
     console::{
@@ -26,12 +28,13 @@ fn in_dialog(state: &mut State, mut dialog: Box<Dialog>, action: Action) -> Effe
         Some(password) => action == Action::Accept && *password == dialog.typed.text().trim(),
         None => action == Action::Yes,
     };
-    match dialog.preview.clone().filter(|preview| confirms && preview.refusal.is_none()) {
+    match dialog.confirmable(state.clock).filter(|_| confirms).cloned() {
         Some(preview) if dialog.has_grown() => (dialog.acknowledged, dialog.asked_again) = (Some(preview), true),
-        Some(preview) => return propose::confirmed(state, dialog.proposal, preview),
+        Some(preview) => return propose::confirmed(state, Arc::unwrap_or_clone(dialog.proposal), preview),
         None if action == Action::Option && dialog.proposal.option().is_some() => {
-            dialog.proposal.switch_option();
-            dialog = Dialog::open(dialog.proposal);
+            let mut proposal = Arc::unwrap_or_clone(dialog.proposal);
+            proposal.switch_option();
+            dialog = Dialog::open(proposal);
         }
         None => dialog.scroll = dialog.scroll.saturating_add_signed(action.rows(10).unwrap_or(0)),
     }

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use chrono::TimeDelta;
+
 use super::{browse, edit};
 use crate::{
     cluster::replace,
     console::{
         Action, Hosting, Source, State,
         enforcer::Enforcer,
-        fleet::NodeRow,
         item::Item,
         message::{Effect, Effects},
         overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
@@ -18,7 +19,7 @@ use crate::{
     },
     controller::Role,
     gate::Standing,
-    model::{Node, Rule, Str, Tone, count},
+    model::{Node, Rule, Str, Taint, Tone, count},
 };
 
 pub fn act(state: &mut State, action: Action) -> Effects {
@@ -37,9 +38,10 @@ pub fn act(state: &mut State, action: Action) -> Effects {
             Some(Proposal::Cordon(nodes().filter(|node| node.cordoned != on).collect(), on))
         }
         Action::RemoveTaint => {
-            let orphans =
-                state.selected_nodes().map(|row| (row.node.clone(), row.orphan_taints().cloned().collect::<Vec<_>>()));
-            Some(Proposal::RemoveTaints(orphans.filter(|(_, taints)| !taints.is_empty()).collect()))
+            let orphans: Vec<_> = orphans(state).collect();
+            let nodes = orphans.chunk_by(|a, b| a.0.name == b.0.name);
+            let nodes = nodes.map(|own| (own[0].0.clone(), own.iter().map(|(_, taint)| Taint::clone(taint)).collect()));
+            Some(Proposal::RemoveTaints(nodes.collect()))
         }
         Action::Exempt => {
             state.overlay = Some(Prompt::open(Purpose::Exempt(exemptions(state)), "1h"));
@@ -62,22 +64,47 @@ pub fn ask(state: &mut State, proposal: Proposal) {
     state.overlay = Some(Overlay::Dialog(Dialog::open(proposal)));
 }
 
-/// The enforcing rules that a node fails, or is exempt from.
-pub fn exemptible(row: &NodeRow) -> impl Iterator<Item = &Arc<Rule>> {
-    let gates = row.gates.iter().filter(|gate| {
+/// Opens a dialog that no key asked for, unless the user is busy with another overlay. `otherwise` is then said.
+pub fn interrupt(state: &mut State, mut dialog: Box<Dialog>, otherwise: String) {
+    if state.overlay.is_some() || state.typing_filter {
+        return state.say(Tone::Bad, otherwise);
+    }
+    dialog.armed_at = state.clock + TimeDelta::milliseconds(900);
+    state.overlay = Some(Overlay::Dialog(dialog));
+}
+
+pub fn offer_to_host(state: &mut State, because: &str) {
+    let otherwise = format!("{because}; press {} to host the controller here", state.settings.keymap.cue(Action::Host));
+    interrupt(state, Dialog::open(Proposal::Host), otherwise);
+}
+
+/// The orphan taints of the selected nodes. A finding is about one of them.
+pub fn orphans(state: &State) -> impl Iterator<Item = (&Arc<Node>, &Taint)> {
+    let only = match state.selected() {
+        Some(Item::Finding(id)) => id.taint.as_ref(),
+        _ => None,
+    };
+    let all = state.selected_nodes().flat_map(|row| row.orphans.iter().map(|taint| (&row.node, taint)));
+    all.filter(move |(_, taint)| only.is_none_or(|only| only.same_as(taint)))
+}
+
+/// The enforcing rules that the selected nodes fail or are exempt from. A finding is about one of them.
+pub fn exemptible(state: &State) -> impl Iterator<Item = (&Arc<Rule>, &Str)> {
+    let only = state.selected_rule().map(|rule| &rule.name);
+    let all = state.selected_nodes().flat_map(|row| row.gates.iter().map(|gate| (gate, &row.node.name)));
+    let gates = all.filter(move |(gate, node)| {
         let passes = !gate.held && matches!(gate.standing, Standing::Met | Standing::Bootstrapped);
-        gate.rule.is_enforcing() && (!passes || gate.rule.brakes.exempt.contains_key(&row.node.name))
+        gate.rule.is_enforcing()
+            && only.is_none_or(|only| *only == gate.rule.name)
+            && (!passes || gate.rule.brakes.exempt.contains_key(*node))
     });
-    gates.map(|gate| &gate.rule)
+    gates.map(|(gate, node)| (&gate.rule, node))
 }
 
 fn exemptions(state: &State) -> Vec<(Arc<Rule>, Vec<Str>)> {
-    let only = state.selected_rule().map(|rule| &rule.name);
     let mut rules: BTreeMap<&Str, (Arc<Rule>, Vec<Str>)> = BTreeMap::new();
-    for row in state.selected_nodes() {
-        for rule in exemptible(row).filter(|rule| only.is_none_or(|only| *only == rule.name)) {
-            rules.entry(&rule.name).or_insert_with(|| (rule.clone(), vec![])).1.push(row.node.name.clone());
-        }
+    for (rule, node) in exemptible(state) {
+        rules.entry(&rule.name).or_insert_with(|| (rule.clone(), vec![])).1.push(node.clone());
     }
     rules.into_values().collect()
 }
@@ -153,7 +180,7 @@ pub fn performed(state: &mut State, proposal: Proposal, outcome: Outcome) -> Eff
         Outcome::Grew(preview) => {
             let mut dialog = Dialog::open(proposal);
             (dialog.preview, dialog.acknowledged, dialog.asked_again) = (Some(preview.clone()), Some(preview), true);
-            state.overlay = Some(Overlay::Dialog(dialog));
+            interrupt(state, dialog, "what you confirmed has grown since, so nothing was written".into());
         }
         Outcome::Failed(cause) => {
             if let Some(editing) = state.editing.as_mut().filter(|_| from_editor) {
@@ -166,8 +193,8 @@ pub fn performed(state: &mut State, proposal: Proposal, outcome: Outcome) -> Eff
             if let Some(rule) = proposal.rolls_out() {
                 state.rollout = Some(Rollout { rule: rule.clone(), total: 0, left: 0 });
                 let unenforced = matches!(Enforcer::of(&state.cluster, state.now()), Enforcer::Nobody);
-                if unenforced && state.hosting == Hosting::Off && state.overlay.is_none() {
-                    ask(state, Proposal::Host);
+                if unenforced && state.hosting == Hosting::Off {
+                    offer_to_host(state, "nobody is enforcing");
                 }
             }
             match &proposal {

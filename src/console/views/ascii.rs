@@ -2,7 +2,7 @@
 
 use ratatui::buffer::Buffer;
 
-const STAND_INS: [(&str, char); 19] = [
+const STAND_INS: [(&str, char); 20] = [
     ("─", '-'),
     ("│", '|'),
     ("╭╮╰╯┌┐└┘", '+'),
@@ -15,6 +15,7 @@ const STAND_INS: [(&str, char); 19] = [
     ("✕", 'X'),
     ("◌", '*'),
     ("◆", 'T'),
+    ("◇", 't'),
     ("▼↓", 'v'),
     ("▲", '!'),
     ("○", '-'),

@@ -87,7 +87,7 @@ fn enforcer(state: &State) -> Option<(Ink, String)> {
         (Hosting::On(Role::Leading), _) => (Ink::Good, "this console".into()),
         _ if state.place.source == Source::Files || !cluster.feed(Kind::Rules).listed => return None,
         _ if !cluster.feed(Kind::Leases).is_settled() => return None,
-        (Hosting::On(Role::Starting) | Hosting::Wanted, _) => (Ink::Quiet, "starting".into()),
+        (Hosting::On(Role::Starting), _) => (Ink::Quiet, "starting".into()),
         (_, Enforcer::Holder(lease)) => (Ink::Good, lease.holder_name().into()),
         (_, Enforcer::Unseen(manager, _)) => (Ink::Warning, format!("{manager}? (no Lease)")),
         (_, Enforcer::Unknown) => (Ink::Warning, "unknown".into()),
@@ -164,7 +164,7 @@ pub fn banners(state: &State) -> Vec<Line<'static>> {
     let lines = wrap(notes.iter(), usize::from(state.size.width).saturating_sub(2)).into_iter().take(4);
     let mut lines: Vec<Line> = lines.map(|line| theme.span(line.tone, format!(" {}", line.text)).into()).collect();
     if let Some(rollout) = state.rollout.as_ref().filter(|rollout| rollout.total > 0) {
-        let mut line = Line::from(theme.span(Ink::Waiting, format!(" Enforcing {} ", rollout.rule)));
+        let mut line = Line::from(theme.span(Ink::Waiting, format!(" Enforcing {} ", rollout.rule.name)));
         line.extend(bar(theme, rollout.total - rollout.left, rollout.total, Ink::Quiet));
         line.push_span(theme.span(Ink::Text, format!(" {} to go", count(rollout.left, "node"))));
         if state.hosting == Hosting::Off && matches!(Enforcer::of(cluster, state.now()), Enforcer::Nobody) {

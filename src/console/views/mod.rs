@@ -45,10 +45,9 @@ pub fn draw(state: &State, frame: &mut Frame) {
 
 fn draw_view(state: &State, frame: &mut Frame, regions: &Regions) {
     let needed = match state.view {
-        View::Overview | View::Nodes | View::Labels => &[Kind::Nodes][..],
+        View::Overview | View::Nodes | View::Labels | View::Timeline => &[Kind::Nodes][..],
         View::Rules => &[Kind::Nodes, Kind::Rules],
         View::Pods => &[Kind::Nodes, Kind::Pods],
-        View::Timeline => &[],
     };
     if let Some((ink, text)) = needed.iter().find_map(|kind| missing(state, *kind)) {
         return panel::notice(state, frame, regions.body, ink, &text);

@@ -99,11 +99,11 @@ pub fn dialog_overflow(state: &State, dialog: &Dialog) -> usize {
 fn draw_dialog(state: &State, dialog: &Dialog, frame: &mut Frame) {
     let theme = &state.settings.theme;
     let [body, fixed] = dialog_lines(state, dialog);
-    let possible = dialog.preview.as_ref().is_some_and(|preview| preview.refusal.is_none());
+    let possible = dialog.confirmable(state.clock).is_some();
     let more = format!("{} more", dialog_overflow(state, dialog).saturating_sub(dialog.scroll));
     let hints = [
         (possible && dialog.password().is_none(), Action::Yes, "confirm"),
-        (dialog.password().is_some(), Action::Accept, "confirm"),
+        (possible && dialog.password().is_some(), Action::Accept, "confirm"),
         (dialog.proposal.option().is_some(), Action::Option, "switch"),
         (true, Action::Back, "cancel"),
         (dialog.scroll < dialog_overflow(state, dialog), Action::Down, &more),

@@ -124,6 +124,7 @@ pub fn look(health: Health) -> (&'static str, Ink) {
         Health::Held => ("✕", Ink::Bad),
         Health::HeldAtBootstrap => ("◌", Ink::Waiting),
         Health::Orphaned => ("◆", Ink::Warning),
+        Health::Tainted => ("◇", Ink::Warning),
         Health::NotReady => ("▼", Ink::Bad),
         Health::Failing => ("▲", Ink::Warning),
         Health::Cordoned => ("○", Ink::Quiet),
