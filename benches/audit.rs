@@ -30,7 +30,8 @@ fn main() {
     ] {
         let separator = if as_list { "," } else { "\n" };
         let mut block = String::new();
-        for index in 0..nodes {
+        // A small block, so that the peak is the reader's own.
+        for index in 0..nodes.min(1000) {
             let others = std::iter::repeat_n(lease_renewal(index), others_per_write);
             block.extend(others.chain([node_write(index)]).map(|event| event.to_string() + separator));
         }

@@ -23,8 +23,8 @@ use support::{Pty, command, memory};
 /// What is timed, its keys, and the text that ends it.
 const STEPS: [(&str, &str, &str); 13] = [
     ("Nodes", "2", "HELD BY"),
-    ("a node's detail", "G", "Node "),
-    ("sort", "s", "NAME↑"),
+    ("a node's detail", "G\r", "software"),
+    ("sort", "2s", "NAME↑"),
     ("filter", "/zone-that-is-not\r", "Nothing matches"),
     ("Rules", "3G", "Rule security-agent"),
     ("blast radius", "b", "by pool"),

@@ -29,9 +29,8 @@ async fn main() {
         println!("{step:<14}{nodes:>8}{pods:>9}{seconds:>14.2}{:>13}", usage::memory(std::process::id(), "VmRSS"));
         lap = Instant::now();
     };
-    let client = demo::start(Fleet { nodes: nodes as usize, ..Fleet::default() }, stop.clone()).await.unwrap();
+    let client = demo::start(Fleet { nodes: nodes as usize, ..Fleet::default() }, stop.clone()).unwrap();
     let mut cluster = Cluster::default();
-    row("populated", &cluster);
 
     // What a hosting console runs, without the screen.
     cluster.timeline = Some(Timeline::default());

@@ -63,7 +63,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let _stops_the_fleet = stop.clone().drop_guard();
     if !args.cluster {
         let access = if globals.readonly { Access::ReadOnly } else { Access::ReadWrite };
-        let api = Api::from_client(demo::start(fleet, stop).await?, access);
+        let api = Api::from_client(demo::start(fleet, stop)?, access);
         return console::open_demo("demo", api, args.console, globals).await;
     }
 

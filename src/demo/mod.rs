@@ -13,6 +13,7 @@ use chrono::Utc;
 use color_eyre::eyre::{Result, ensure};
 pub use mark::DEMO_LABEL;
 pub use real::{MOST_REAL_NODES, clean, play};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use self::{mark::Marking, story::Story};
@@ -64,22 +65,35 @@ impl Fleet {
     }
 }
 
-/// A cluster in memory whose fleet lives until `stop`. The caller runs the controller.
-pub async fn start(fleet: Fleet, stop: CancellationToken) -> Result<kube::Client> {
-    let (memory, story) = in_memory(fleet, Utc::now()).await?;
-    tokio::spawn(life::run(Api::from_client(memory.client(), Access::ReadWrite), story, Marking::None, stop));
-    Ok(memory.client())
+/// A cluster in memory whose fleet lives until `stop`. The caller runs the controller. It returns at once, and the
+/// client's requests wait until the fleet is there.
+pub fn start(fleet: Fleet, stop: CancellationToken) -> Result<kube::Client> {
+    fleet.check()?;
+    let (memory, populated) = (MemoryApi::new(), CancellationToken::new());
+    let client = {
+        let populated = populated.clone();
+        memory.delayed_client(move |_| populated.clone().cancelled_owned())
+    };
+    tokio::spawn(async move {
+        if let Ok(story) = populate(memory.clone(), fleet, Utc::now()).await {
+            populated.cancel();
+            life::run(Api::from_client(memory.client(), Access::ReadWrite), story, Marking::None, stop).await;
+        }
+    });
+    Ok(client)
 }
 
 /// The opening scene as of `now`, with nothing moving. The same fleet and time give the same bytes.
 pub async fn still(fleet: Fleet, now: Time) -> Result<MemoryApi> {
-    Ok(in_memory(fleet, now).await?.0)
+    fleet.check()?;
+    let memory = MemoryApi::new();
+    populate(memory.clone(), fleet, now).await?;
+    Ok(memory)
 }
 
-async fn in_memory(fleet: Fleet, now: Time) -> Result<(MemoryApi, Story)> {
-    fleet.check()?;
-    let populate = move || {
-        let (memory, mut story) = (MemoryApi::new(), Story::new(fleet, now));
+fn populate(memory: MemoryApi, fleet: Fleet, now: Time) -> JoinHandle<Story> {
+    tokio::task::spawn_blocking(move || {
+        let mut story = Story::new(fleet, now);
         for act in story::ACTS {
             let mut uids = Vec::new();
             story.manifests(act, |manifest| {
@@ -88,7 +102,6 @@ async fn in_memory(fleet: Fleet, now: Time) -> Result<(MemoryApi, Story)> {
             });
             story.created(act, uids);
         }
-        (memory, story)
-    };
-    Ok(tokio::task::spawn_blocking(populate).await?)
+        story
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use imbl::{OrdMap, ordmap::DiffItem};
 
 use super::{Key, Pod, Str};
@@ -50,7 +51,10 @@ impl Tenants {
     }
 
     fn add(&mut self, pod: &Arc<Pod>) {
-        let insert = |pods: &mut Vec<Arc<Pod>>| pods.insert(pods.partition_point(|p| p.key < pod.key), pod.clone());
+        let insert = |pods: &mut Vec<Arc<Pod>>| match pods.last() {
+            Some(last) if pod.key < last.key => pods.insert(pods.partition_point(|p| p.key < pod.key), pod.clone()),
+            _ => pods.push(pod.clone()),
+        };
         insert(&mut self.pods);
         if !pod.is_finished() && !pod.shape.repelled_by.is_empty() {
             insert(&mut self.repelling);
@@ -76,15 +80,21 @@ impl Pods {
             None => {}
         }
         let pod = Arc::new(pod);
-        match &pod.node {
-            Some(node) => Arc::make_mut(self.by_node.entry(node.clone()).or_default()).add(&pod),
-            None if pod.is_live() => _ = self.unscheduled.insert(pod.key.clone(), pod.clone()),
-            None => {}
+        if let Some(node) = &pod.node {
+            Arc::make_mut(self.by_node.entry(node.clone()).or_default()).add(&pod);
+        }
+        self.index(&pod);
+    }
+
+    /// Enters it everywhere but under its node.
+    fn index(&mut self, pod: &Arc<Pod>) {
+        if pod.node.is_none() && pod.is_live() {
+            self.unscheduled.insert(pod.key.clone(), pod.clone());
         }
         if pod.shape.autoscaler_flags.is_some() && pod.is_live() {
             self.autoscalers.insert(pod.key.clone(), pod.clone());
         }
-        self.all.insert(pod.key.clone(), pod);
+        self.all.insert(pod.key.clone(), pod.clone());
     }
 
     /// Removes the pod of this name, as we last knew it.
@@ -151,8 +161,17 @@ impl Pods {
 
 impl FromIterator<Pod> for Pods {
     fn from_iter<I: IntoIterator<Item = Pod>>(listed: I) -> Self {
-        let mut pods = Self::default();
-        listed.into_iter().for_each(|pod| pods.insert(pod));
+        // Of two pods with one name, the later counts.
+        let mut listed: Vec<_> = listed.into_iter().map(Arc::new).collect();
+        listed.sort_by(|a, b| a.key.cmp(&b.key));
+        let listed = listed.chunk_by(|a, b| a.key == b.key).filter_map(<[_]>::last);
+        // Looking a node up by hash is several times quicker than in the ordered map.
+        let (mut pods, mut by_node) = (Self::default(), HashMap::<&Str, Tenants>::default());
+        for pod in listed {
+            pod.node.iter().for_each(|node| by_node.entry(node).or_default().add(pod));
+            pods.index(pod);
+        }
+        pods.by_node = by_node.into_iter().map(|(node, tenants)| (node.clone(), Arc::new(tenants))).collect();
         pods
     }
 }

@@ -2,7 +2,9 @@
 
 use std::{
     borrow::{Borrow, Cow},
+    cmp::Ordering,
     fmt,
+    hash::{Hash, Hasher},
     ops::Deref,
     sync::{Arc, LazyLock},
 };
@@ -14,7 +16,7 @@ use super::Pool;
 static STRINGS: Pool<str> = Pool::new();
 
 /// An immutable string that is cheap to clone. Equal strings share their storage.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Eq, Serialize, schemars::JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline)]
 pub struct Str(Arc<str>);
@@ -27,6 +29,31 @@ impl Str {
     /// For text that no other object repeats, such as a uid: it stays out of the pool.
     pub fn unique(text: &str) -> Self {
         Self(text.into())
+    }
+}
+
+// Most strings that are equal are also shared, which saves reading them.
+impl PartialEq for Str {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || *self.0 == *other.0
+    }
+}
+
+impl Ord for Str {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if Arc::ptr_eq(&self.0, &other.0) { Ordering::Equal } else { self.0.cmp(&other.0) }
+    }
+}
+
+impl PartialOrd for Str {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Str {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
     }
 }
 

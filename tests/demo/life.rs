@@ -27,7 +27,7 @@ struct Demo {
 impl Demo {
     async fn start(nodes: usize) -> Self {
         let stop = CancellationToken::new();
-        let client = demo::start(Fleet { nodes, ..Fleet::default() }, stop.clone()).await.unwrap();
+        let client = demo::start(Fleet { nodes, ..Fleet::default() }, stop.clone()).unwrap();
         let (api, store) = (Api::from_client(client.clone(), Access::ReadWrite), Store::default());
         let watches = Watches::start(&api, &store, &Kind::iter().collect::<Vec<_>>());
         let options = controller::Options { election: Election::Off, ..Default::default() };

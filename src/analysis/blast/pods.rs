@@ -11,7 +11,7 @@ use crate::{
         placement::{Batch, Fleet, SelectorIndex, Slot},
         reporters::Reporters,
     },
-    model::{Cluster, Key, Kind, Pod, Rule, Str, Tenants, Unmodelled, Workload},
+    model::{Cluster, Key, Kind, Pod, Pods, Rule, Str, Tenants, Unmodelled, Workload},
 };
 
 #[derive(Clone, Debug)]
@@ -174,7 +174,7 @@ pub fn impact<'a>(cluster: &'a Cluster, rule: &Rule, mut slots: Vec<Slot<'a>>, a
         slot.staying = tainted.then_some(staying);
     }
     let cohorts = cohorts.all;
-    replace(&mut impact.evicted, &members, &cohorts, slots);
+    replace(&mut impact.evicted, &members, &cohorts, &cluster.pods, slots);
     impact.at_zero = at_zero(&cohorts);
     // Files that hold no budgets are taken at their word: a saved list of them that was empty looks the same.
     let budgets_known = cluster.feed(Kind::Budgets).listed || cluster.saved_at.is_some() || impact.evicted.is_empty();
@@ -190,10 +190,16 @@ pub fn impact<'a>(cluster: &'a Cluster, rule: &Rule, mut slots: Vec<Slot<'a>>, a
     impact
 }
 
-fn replace<'a>(evicted: &mut [Eviction], members: &[Option<usize>], cohorts: &[Cohort<'a>], slots: Vec<Slot<'a>>) {
+fn replace<'a>(
+    evicted: &mut [Eviction],
+    members: &[Option<usize>],
+    cohorts: &[Cohort<'a>],
+    pods: &'a Pods,
+    slots: Vec<Slot<'a>>,
+) {
     let moving = cohorts.iter().enumerate().filter(|(_, cohort)| cohort.evicted > 0 && is_replaced(cohort.pod));
     let (ids, batches): (Vec<_>, Vec<_>) = moving.map(|(id, it)| (id, Batch { pod: it.pod, size: it.evicted })).unzip();
-    let mut fleet = Fleet::new(slots, batches.iter().map(|batch| batch.pod));
+    let mut fleet = Fleet::new(pods, slots, batches.iter().map(|batch| batch.pod));
     let mut landings = vec![None; cohorts.len()];
     for (id, landing) in ids.into_iter().zip(fleet.place_all(&batches)) {
         landings[id] = Some(landing);

@@ -12,7 +12,9 @@ pub use replace::Batch;
 pub use selector_index::SelectorIndex;
 
 use self::neighbours::{Neighbours, Ties};
-use crate::model::{Cluster, Effect, Labels, Node, NodeTerm, Pod, Shape, Str, Taint, Tenants, Toleration, Unmodelled};
+use crate::model::{
+    Cluster, Effect, Labels, Node, NodeTerm, Pod, Pods, Shape, Str, Taint, Tenants, Toleration, Unmodelled,
+};
 
 /// A pod that tolerates this may go to a cordoned node, whether or not the node carries it.
 static CORDON: LazyLock<Taint> = LazyLock::new(|| Taint {
@@ -68,6 +70,11 @@ impl<'a> Slot<'a> {
     /// The unfinished ones.
     fn pods(&self) -> impl Iterator<Item = &'a Pod> {
         self.left_of(Tenants::pods).filter(|pod| !pod.is_finished())
+    }
+
+    /// Whether one of its own pods is still there, and unfinished.
+    fn keeps(&self, pod: &Arc<Pod>) -> bool {
+        !pod.is_finished() && self.staying.as_ref().is_none_or(|pods| pods.iter().any(|other| Arc::ptr_eq(other, pod)))
     }
 
     fn repelling(&self) -> impl Iterator<Item = &'a Pod> {
@@ -148,8 +155,8 @@ pub struct Class<'a>(*const Shape, Option<&'a Str>, Ties);
 
 impl<'a> Fleet<'a> {
     /// `incoming` has a pod of each shape and namespace that will be asked about.
-    pub fn new(slots: Vec<Slot<'a>>, incoming: impl IntoIterator<Item = &'a Pod>) -> Self {
-        let neighbours = Neighbours::new(&slots, incoming);
+    pub fn new(pods: &'a Pods, slots: Vec<Slot<'a>>, incoming: impl IntoIterator<Item = &'a Pod>) -> Self {
+        let neighbours = Neighbours::new(pods, &slots, incoming);
         Self { slots, free: vec![], columns: HashMap::default(), reaches: HashMap::default(), neighbours }
     }
 

@@ -5,7 +5,7 @@ use std::{rc::Rc, slice, sync::Arc};
 use foldhash::{HashMap, HashSet};
 
 use super::{SelectorIndex, Slot};
-use crate::model::{Labels, Node, Pod, PodTerm, Shape, Str};
+use crate::model::{Labels, Node, Pod, PodTerm, Pods, Shape, Str};
 
 #[derive(Default)]
 pub struct Neighbours<'a> {
@@ -56,24 +56,35 @@ impl Ties {
 
 impl<'a> Neighbours<'a> {
     /// `incoming` has every pod that will be asked about. One pass over the cluster then serves all their terms.
-    pub fn new(slots: &[Slot<'a>], incoming: impl IntoIterator<Item = &'a Pod>) -> Self {
+    pub fn new(pods: &'a Pods, slots: &[Slot<'a>], incoming: impl IntoIterator<Item = &'a Pod>) -> Self {
         let mut this = Self::default();
-        let has_terms = |pod: &&Pod| !pod.shape.attracted_by.is_empty() || !pod.shape.repelled_by.is_empty();
-        incoming.into_iter().filter(has_terms).for_each(|pod| _ = this.carried(pod));
+        let incoming = Vec::from_iter(incoming);
+        let has_terms = |pod: &&&Pod| !pod.shape.attracted_by.is_empty() || !pod.shape.repelled_by.is_empty();
+        incoming.iter().filter(has_terms).for_each(|pod| _ = this.carried(pod));
         let asked = this.terms.len();
-        for slot in slots {
-            for pod in slot.repelling() {
-                for &id in &this.carried(pod).repelling {
-                    let term = &mut this.terms[id];
-                    term.carriers.extend(slot.node.labels.get(&term.term.topology_key));
-                }
+
+        let residents = slots.iter().flat_map(|slot| slot.repelling().map(|pod| (pod, slot.node)));
+        let carriers: Vec<_> = residents.map(|(pod, node)| (this.carried(pod), node)).collect();
+        let mut about_incoming = vec![false; this.terms.len()];
+        for pod in incoming.into_iter().filter(|_| !carriers.is_empty()) {
+            this.matched(pod).terms.iter().for_each(|id| about_incoming[*id] = true);
+        }
+        for (carried, node) in carriers {
+            for &id in carried.repelling.iter().filter(|id| about_incoming[**id]) {
+                let term = &mut this.terms[id];
+                term.carriers.extend(node.labels.get(&term.term.topology_key));
             }
         }
-        // Terms that look only at home spare us the pods of other namespaces.
+
+        // Terms that look only at home spare us the pods of other namespaces. By name is also the order in memory.
         let homes: Option<HashSet<_>> = this.terms[..asked].iter().map(Term::only_namespace).collect();
-        for slot in slots.iter().filter(|_| asked > 0) {
-            for pod in slot.pods().filter(|pod| homes.as_ref().is_none_or(|homes| homes.contains(&pod.key.namespace))) {
-                for &id in this.matched(pod).terms.iter().filter(|id| **id < asked) {
+        let at_home = homes.iter().flatten().flat_map(|home| pods.named(home, ""));
+        for pod in at_home.chain(homes.is_none().then(|| pods.iter()).into_iter().flatten()) {
+            let matched = this.matched(pod);
+            let mut about_it = matched.terms.iter().filter(|id| **id < asked).peekable();
+            let place = about_it.peek().and(pod.node.as_ref()).and_then(|name| Slot::position(slots, name));
+            if let Some(slot) = place.map(|place| &slots[place]).filter(|slot| slot.keeps(pod)) {
+                for &id in about_it {
                     let term = &mut this.terms[id];
                     term.targets.extend(slot.node.labels.get(&term.term.topology_key));
                 }

@@ -35,7 +35,7 @@ pub fn pending_workloads(cluster: &Cluster, now: Time) -> Vec<PendingWorkload> {
     let mut waiting = BTreeMap::<Workload, Vec<&Arc<Pod>>>::new();
     cluster.pods.unscheduled().for_each(|pod| waiting.entry(pod.workload()).or_default().push(pod));
     let totals = totals(cluster, cluster.pods.unscheduled().map(Arc::as_ref));
-    let mut fleet = Fleet::new(Slot::all(cluster), cluster.pods.unscheduled().map(Arc::as_ref));
+    let mut fleet = Fleet::new(&cluster.pods, Slot::all(cluster), cluster.pods.unscheduled().map(Arc::as_ref));
     let mut verdicts = HashMap::default();
     let workloads = waiting.iter().map(|(workload, pods)| {
         let mut told = None;
@@ -85,7 +85,7 @@ pub(super) fn totals<'a>(cluster: &Cluster, pods: impl IntoIterator<Item = &'a P
     const KEPT: usize = 50;
     let (mut totals, mut searches) = (HashMap::default(), BTreeSet::new());
     for (pod, owner) in pods.into_iter().filter_map(|pod| Some((pod, pod.owner.as_deref()?))) {
-        totals.insert(owner, 0);
+        totals.insert(std::ptr::from_ref(owner), (owner, 0));
         // Nearly all pods are named after their owner, which spares us the rest of the namespace.
         let prefix = Some(clip(&owner.key.name, KEPT)).filter(|prefix| pod.key.name.starts_with(prefix));
         searches.insert((&pod.key.namespace, prefix.unwrap_or_default()));
@@ -93,9 +93,11 @@ pub(super) fn totals<'a>(cluster: &Cluster, pods: impl IntoIterator<Item = &'a P
     let mut searches = Vec::from_iter(searches);
     searches.dedup_by(|narrower, wider| narrower.0 == wider.0 && narrower.1.starts_with(wider.1));
     for pod in searches.into_iter().flat_map(|(namespace, prefix)| cluster.pods.named(namespace, prefix)) {
-        if let Some(total) = pod.owner.as_deref().filter(|_| pod.is_live()).and_then(|owner| totals.get_mut(owner)) {
+        // Owners are pooled, so their address stands for their content.
+        let owner = pod.owner.as_deref().filter(|_| pod.is_live()).map(std::ptr::from_ref);
+        if let Some((_, total)) = owner.and_then(|owner| totals.get_mut(&owner)) {
             *total += 1;
         }
     }
-    totals
+    totals.into_values().collect()
 }

@@ -42,7 +42,7 @@ pub fn why_pod(cluster: &Cluster, pod: &Pod, now: Time) -> WhyPod {
         let neighbours = cluster.pods.on_node(&slots[home].node.name).iter().filter(|other| other.key != pod.key);
         slots[home].staying = Some(neighbours.collect());
     }
-    let mut fleet = Fleet::new(slots, [pod]);
+    let mut fleet = Fleet::new(&cluster.pods, slots, [pod]);
     let tally = Tally::of(pod, &fleet.judge(pod));
     let unmodelled = fleet.doubts(pod);
     let mut fits = tally.nodes(Reason::Fits).to_vec();

@@ -32,8 +32,8 @@ impl Lane {
     fn pause(&self, cost: Duration, cluster_changed: bool) -> Duration {
         let (times_cost, least, most) = match (&self.question, cluster_changed) {
             (Question::Preview(_) | Question::Rollout(_), true) => (5, 100, 1000),
-            (Question::Sheet(_), true) => (40, 100, 2000),
-            (_, true) => (80, 250, 5000),
+            (Question::Sheet(_), true) => (40, 500, 2000),
+            (_, true) => (80, 500, 5000),
             // Time alone makes ages longer and nodes stuck.
             (Question::Sheet(_) | Question::Preview(_) | Question::Rollout(_), false) => (1000, 900, 30_000),
             (_, false) => (1000, 5000, 60_000),

@@ -28,7 +28,7 @@ use super::{Hosting, Message, Settings, State, View, draw, settle, update};
 use crate::controller::Role;
 
 /// Under steady churn the cluster is looked at this often. After a quiet spell the first few changes show at once.
-const LOOK_EVERY: Duration = Duration::from_millis(125);
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 const LOOKS_SAVED_UP: u32 = 4;
 /// Ages on screen count seconds.
 const TICK: Duration = Duration::from_secs(1);
