@@ -11,7 +11,7 @@ use crate::{
     model::some_of,
 };
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 #[group(skip)]
 #[command(next_help_heading = "Console")]
 pub struct Args {

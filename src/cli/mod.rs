@@ -19,7 +19,7 @@ mod why;
 use std::{ffi::OsString, io::Write, path::Path, process::ExitCode};
 
 use clap::Parser;
-use color_eyre::eyre::Result;
+use color_eyre::eyre::{Result, ensure};
 
 use self::globals::Globals;
 use crate::model::printable_lines;
@@ -98,6 +98,10 @@ fn arguments() -> Vec<OsString> {
 }
 
 fn run(Cli { command, console, globals }: Cli) -> Result<ExitCode> {
+    ensure!(
+        command.is_none() || console == console::Args::default(),
+        "the console's flags go with no command, or after `demo`"
+    );
     let mut builder = match command {
         // These mostly wait, and one thread keeps them small.
         Some(Command::Controller(_) | Command::Reporter(_) | Command::Lint(_)) => {

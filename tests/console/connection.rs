@@ -13,6 +13,7 @@ async fn a_start_that_cannot_work_says_what_to_do() {
     for (args, files, expected) in [
         (&[][..], &[][..], "no kubeconfig found"),
         (&["--context", "prod"], &[(".kube/config", config.as_str())], "no context \"prod\"; it has: dev"),
+        (&["--theme", "mono", "demo"], &[], "after `demo`"),
         (&["demo", "--theme", "neon"], &[], "there is no theme \"neon\""),
         (
             &["demo"],
