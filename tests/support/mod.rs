@@ -20,6 +20,6 @@ pub use control_plane::{ControlPlane, Options, client_for};
 pub use json::{CRDS, Json, NODES, PODS, RULES, Refusal, pods_in};
 pub use objects::{condition, merged, node, pod, rule, rule_crd, taint, taint_keys};
 pub use proxy::Proxy;
-pub use pty::{Pty, PtyOptions, command};
+pub use pty::{Pty, PtyOptions, binary, command};
 pub use usage::memory;
 pub use wait::{PATIENCE, eventually};

@@ -15,9 +15,11 @@ use tempfile::TempDir;
 use super::process::Watchdog;
 use super::wait;
 
-/// Cargo builds no binary for an example, so an example answers as nodegate itself.
-fn binary() -> PathBuf {
-    option_env!("CARGO_BIN_EXE_nodegate").map_or_else(|| std::env::current_exe().expect("our own path"), PathBuf::from)
+/// `NODEGATE_BINARY` names another build to test or time. Cargo builds none for an example, so an example answers as
+/// nodegate itself.
+pub fn binary() -> PathBuf {
+    let named = std::env::var_os("NODEGATE_BINARY").or(option_env!("CARGO_BIN_EXE_nodegate").map(OsString::from));
+    named.map_or_else(|| std::env::current_exe().expect("our own path"), |path| std::path::absolute(path).expect("a path"))
 }
 
 /// All that the binary inherits, so that no test can see the developer's kubeconfig, settings or proxy.
