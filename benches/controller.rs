@@ -193,7 +193,7 @@ impl Bench {
 
     fn spawn(&self, mut command: Vec<String>) -> Result<Child, String> {
         if command.is_empty() {
-            command = [env!("CARGO_BIN_EXE_nodegate"), "controller", "--health-probe-bind-address=0"]
+            command = [&*support::binary().to_string_lossy(), "controller", "--health-probe-bind-address=0"]
                 .map(String::from)
                 .into();
         }

@@ -91,7 +91,7 @@ async fn it_asks_before_hosting_beside_an_unseen_controller_and_stops_before_swi
 
     console.await_text("manager wrote a rule's status").await;
     assert_eq!(holder(&api).await, None);
-    confirm(&console, "", "two controllers").await;
+    confirm(&console, "", "holds no Lease").await;
     await_held(&api, "n0", true).await;
 
     confirm(&console, "Kprod\r", "Switch to prod-2?").await;

@@ -19,7 +19,10 @@ use super::wait;
 /// nodegate itself.
 pub fn binary() -> PathBuf {
     let named = std::env::var_os("NODEGATE_BINARY").or(option_env!("CARGO_BIN_EXE_nodegate").map(OsString::from));
-    named.map_or_else(|| std::env::current_exe().expect("our own path"), |path| std::path::absolute(path).expect("a path"))
+    named.map_or_else(
+        || std::env::current_exe().expect("our own path"),
+        |path| std::path::absolute(path).expect("a path"),
+    )
 }
 
 /// All that the binary inherits, so that no test can see the developer's kubeconfig, settings or proxy.

@@ -71,6 +71,8 @@ pub fn answer(state: &mut State, answer: Answer) -> Effects {
             if let Some(Overlay::Dialog(dialog)) = &mut state.overlay
                 && dialog.proposal == proposal
             {
+                // One that opened by itself may have got ahead of the change that it is about.
+                dialog.acknowledged.take_if(|_| state.clock < dialog.armed_at);
                 dialog.acknowledged.get_or_insert_with(|| preview.clone());
                 dialog.preview = Some(preview);
             }
