@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, ApiError, Call, paths};
+use super::{Api, ApiError, Call, Optional, paths};
 use crate::model::{Node, Object, Rule, Taint};
 
 /// Heartbeats and status writes cause conflicts, but not this many in a row.
@@ -30,10 +30,7 @@ async fn edit<T: Object>(
     decide: impl Fn(&T) -> Option<Call>,
 ) -> Result<(), EditError> {
     for _ in 0..ATTEMPTS {
-        let fresh = match api.get(path).await {
-            Err(error) if error.is_not_found() => break,
-            fresh => fresh?,
-        };
+        let Some(fresh) = api.get(path).await.optional()? else { break };
         let Some(call) = decide(&fresh) else { break };
         match api.send(call).await {
             Err(error) if error.is_conflict() => {}
@@ -43,9 +40,15 @@ async fn edit<T: Object>(
     Err(EditError::Changed(what))
 }
 
-fn patch_at(path: &str, version: &str, mut patch: Value) -> Call {
+pub(super) fn patch_at(path: &str, version: &str, mut patch: Value) -> Call {
     patch["metadata"]["resourceVersion"] = version.into();
     Call::merge_patch(path, &patch)
+}
+
+/// Deletes just this version of the rule.
+pub(super) fn deletion(rule: &Rule, dry_run: &[&str]) -> Call {
+    let preconditions = json!({"uid": rule.uid, "resourceVersion": rule.version});
+    Call::delete(paths::rule(&rule.name), &json!({"preconditions": preconditions, "dryRun": dry_run}))
 }
 
 /// Sends a merge patch, if the rule still asks for what `seen` does.
@@ -57,10 +60,7 @@ pub async fn patch_rule(api: &Api, seen: &Rule, patch: Value) -> Result<(), Edit
 
 pub async fn delete_rule(api: &Api, seen: &Rule) -> Result<(), EditError> {
     let path = paths::rule(&seen.name);
-    let decide = |fresh: &Rule| {
-        let options = json!({"preconditions": {"uid": fresh.uid, "resourceVersion": fresh.version}});
-        fresh.same_intent(seen).then(|| Call::delete(&path, &options))
-    };
+    let decide = |fresh: &Rule| fresh.same_intent(seen).then(|| deletion(fresh, &[]));
     edit(api, &path, format!("rule {}", seen.name), decide).await
 }
 

@@ -70,6 +70,17 @@ impl ApiError {
     }
 }
 
+pub trait Optional<T> {
+    /// Takes a 404 for `None`.
+    fn optional(self) -> Result<Option<T>, ApiError>;
+}
+
+impl<T> Optional<T> for Result<T, ApiError> {
+    fn optional(self) -> Result<Option<T>, ApiError> {
+        self.map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
+    }
+}
+
 /// The innermost cause: outer layers of a network error say only where it passed through.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Election, Role};
 use crate::{
-    cluster::{Api, ApiError, Call, Store, list, paths},
+    cluster::{Api, ApiError, Call, Optional, Store, list, paths},
     model::{GUEST_PREFIX, IDENTITY_PREFIX, Kind, LEASE_NAME, Lease, Time},
 };
 
@@ -230,11 +230,10 @@ impl Elector {
         let path = lease_path(namespace);
         let current = match self.written.take() {
             Some(lease) => Some(lease),
-            None => match self.api.send(Call::get(&path).deadline(REQUEST_DEADLINE)).await {
-                Ok(reply) => Some(reply.json()?),
-                Err(error) if error.is_not_found() => None,
-                Err(error) => return Err(error),
-            },
+            None => {
+                let reply = self.api.send(Call::get(&path).deadline(REQUEST_DEADLINE)).await;
+                reply.and_then(|reply| reply.json()).optional()?
+            }
         };
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
         let mut spec = json!({

@@ -19,8 +19,7 @@ pub async fn install(
     refuse_a_second_enforcer(api, &setup.namespace).await?;
     let mut present = Vec::new();
     for manifest in Setup::everything(&setup.namespace) {
-        let found = find(api, &manifest.path()).await.map_err(cannot(format!("read {manifest}")))?;
-        present.extend(found.map(Manifest));
+        present.extend(find(api, &manifest).await?);
     }
     let certificate = match present.iter().find(|object| object.kind() == "Secret") {
         Some(secret) if setup.serves_webhooks() => stored_certificate(secret)?,

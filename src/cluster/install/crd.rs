@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Applied, InstallError, Manifest, cannot, find, other_manager};
-use crate::cluster::{Api, Call, paths};
+use super::{Applied, InstallError, Manifest, cannot, other_manager};
+use crate::cluster::{Api, Call, Optional, paths};
 
 const ESTABLISHING: Duration = Duration::from_secs(60);
 
@@ -14,7 +14,7 @@ const ESTABLISHING: Duration = Duration::from_secs(60);
 pub async fn install_crd(api: &Api) -> Result<Applied, InstallError> {
     let crd = Manifest::crd();
     let path = crd.path();
-    let applied = match find::<Value>(api, &path).await.map_err(cannot("read the CRD"))? {
+    let applied = match api.get::<Value>(&path).await.optional().map_err(cannot("read the CRD"))? {
         None => {
             api.send(Call::create(crd.collection(), &crd.0)).await.map_err(cannot("create the CRD"))?;
             Applied::Created

@@ -10,10 +10,9 @@ pub use apply::install;
 pub use crd::install_crd;
 pub use manifests::{DEFAULT_NAMESPACE, LOCAL_IMAGE, Manifest, Setup};
 pub use removal::Removal;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Api, ApiError, Call, list, paths};
+use super::{Api, ApiError, Call, Optional, list, paths};
 use crate::model::{Kind, Lease};
 
 /// Upstream's, so that its webhook configuration and its volumes work unchanged.
@@ -48,25 +47,24 @@ pub enum Applied {
     LeftAlone(String),
 }
 
-async fn find<T: DeserializeOwned>(api: &Api, path: &str) -> Result<Option<T>, ApiError> {
-    match api.get(path).await {
-        Err(error) if error.is_not_found() => Ok(None),
-        found => found.map(Some),
-    }
+/// The cluster's own copy of the object.
+async fn find(api: &Api, manifest: &Manifest) -> Result<Option<Manifest>, InstallError> {
+    api.get(&manifest.path()).await.map(Manifest).optional().map_err(cannot(format!("read {manifest}")))
 }
 
 /// Deletes an object as it was read, and not a later one of the same name.
 async fn delete(api: &Api, stored: &Manifest) -> Result<(), InstallError> {
     let options = json!({"preconditions": {"uid": stored.0["metadata"]["uid"]}, "propagationPolicy": "Background"});
-    match api.send(Call::delete(stored.path(), &options)).await {
-        Err(error) if !error.is_not_found() => Err(cannot(format!("delete {stored}"))(error)),
-        _ => Ok(()),
-    }
+    api.send(Call::delete(stored.path(), &options))
+        .await
+        .optional()
+        .map(drop)
+        .map_err(cannot(format!("delete {stored}")))
 }
 
 async fn installed_namespace(api: &Api) -> Result<Option<String>, InstallError> {
     let path = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/nodegate-controller";
-    let binding = find::<Value>(api, path).await.map_err(cannot("look for an installation"))?;
+    let binding = api.get::<Value>(path).await.optional().map_err(cannot("look for an installation"))?;
     Ok(binding.and_then(|binding| binding["subjects"][0]["namespace"].as_str().map(String::from)))
 }
 

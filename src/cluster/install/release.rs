@@ -6,9 +6,9 @@ use chrono::Utc;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use super::{InstallError, cannot, find};
+use super::{InstallError, cannot};
 use crate::{
-    cluster::{Api, ApiError, Call, list, paths},
+    cluster::{Api, ApiError, Call, Optional, list, patch_at, paths},
     gate::Plan,
     model::{FINALIZER, Node, Rule, Str, Taint},
 };
@@ -19,10 +19,8 @@ const ROUNDS: usize = 20;
 
 /// None, where there is no CRD.
 pub(super) async fn rules(api: &Api) -> Result<Vec<Arc<Rule>>, InstallError> {
-    match list(api, paths::RULES.into(), drop).await {
-        Err(error) if error.is_not_found() => Ok(vec![]),
-        listed => Ok(listed.map_err(cannot("list the rules"))?.0),
-    }
+    let listed = list(api, paths::RULES.into(), drop).await.optional().map_err(cannot("list the rules"))?;
+    Ok(listed.unwrap_or_default().0)
 }
 
 pub(super) async fn nodes(api: &Api) -> Result<Vec<Node>, InstallError> {
@@ -45,14 +43,14 @@ pub(super) async fn set_finalizer(api: &Api, rule: &Rule, wanted: bool) -> Resul
     let path = paths::rule(&rule.name);
     let action = format!("{} the finalizer of the rule {}", if wanted { "add" } else { "remove" }, rule.name);
     for _ in 0..ROUNDS {
-        let Some(current) = find::<Rule>(api, &path).await.map_err(cannot(&action))? else { return Ok(()) };
+        let Some(current) = api.get::<Rule>(&path).await.optional().map_err(cannot(&action))? else { return Ok(()) };
         if current.uid != rule.uid || current.has_finalizer() == wanted || wanted && current.deleting {
             return Ok(());
         }
         let others = current.finalizers.iter().filter(|name| *name != FINALIZER).cloned();
         let finalizers: Vec<Str> = others.chain(wanted.then(|| FINALIZER.into())).collect();
-        let patch = json!({"metadata": {"resourceVersion": current.version, "finalizers": finalizers}});
-        if settled(api.send(Call::merge_patch(&path, &patch)).await).map_err(cannot(&action))? {
+        let patch = patch_at(&path, &current.version, json!({"metadata": {"finalizers": finalizers}}));
+        if settled(api.send(patch).await).map_err(cannot(&action))? {
             return Ok(());
         }
     }
@@ -82,7 +80,6 @@ pub(super) async fn lift_taints(api: &Api, rules: &[Arc<Rule>]) -> Result<(), In
 fn settled<T>(outcome: Result<T, ApiError>) -> Result<bool, ApiError> {
     match outcome {
         Err(error) if error.is_conflict() => Ok(false),
-        Err(error) if !error.is_not_found() => Err(error),
-        _ => Ok(true),
+        outcome => outcome.optional().map(|_| true),
     }
 }

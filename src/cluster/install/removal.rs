@@ -6,8 +6,7 @@ use chrono::Utc;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    DEFAULT_NAMESPACE, InstallError, Manifest, Setup, cannot, delete, find, installed_namespace, leases, other_manager,
-    release,
+    DEFAULT_NAMESPACE, InstallError, Manifest, Setup, delete, find, installed_namespace, leases, other_manager, release,
 };
 use crate::{
     cluster::Api,
@@ -40,8 +39,7 @@ impl Removal {
         let namespace = installed_namespace(api).await?.unwrap_or_else(|| DEFAULT_NAMESPACE.into());
         let mut removal = Self { namespace, keep_rules, ..Self::default() };
         for manifest in Setup::everything(&removal.namespace).into_iter().rev() {
-            let found = find(api, &manifest.path()).await.map_err(cannot(format!("read {manifest}")))?;
-            let Some(object) = found.map(Manifest) else { continue };
+            let Some(object) = find(api, &manifest).await? else { continue };
             match other_manager(&object.0) {
                 Some(manager) => removal.kept.push((object, format!("{manager} manages it"))),
                 None if object.kind() == "Namespace" => removal.kept.push((object, "it may hold other things".into())),

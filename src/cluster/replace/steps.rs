@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    cluster::{Api, Call, Store, backoff, paths},
+    cluster::{Api, Call, Optional, Store, backoff, deletion, patch_at, paths},
     gate::{Standing, evaluate},
     model::*,
 };
@@ -42,10 +42,7 @@ impl Steps<'_> {
 
     /// From the server, since the store may lag.
     pub async fn read(&self, name: &str) -> Result<Option<Rule>> {
-        match self.api.get(&paths::rule(name)).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            answer => answer.map(Some).wrap_err_with(|| format!("cannot read {name}")),
-        }
+        self.api.get(&paths::rule(name)).await.optional().wrap_err_with(|| format!("cannot read {name}"))
     }
 
     pub async fn create(&self, manifest: &Value) -> Result<Rule> {
@@ -62,15 +59,11 @@ impl Steps<'_> {
             differing.map(|key| (key.to_string(), json!(new.get(key)))).collect()
         };
         let (labels, annotations) = (changes(&old.labels, &new.labels), changes(&old.annotations, &new.annotations));
-        self.write(old, "change", |current| {
-            let metadata = json!({"resourceVersion": current.version, "labels": labels, "annotations": annotations});
-            let mut patch = json!({"metadata": metadata});
-            if old.spec.dry_run != new.spec.dry_run {
-                patch["spec"] = json!({"dryRun": new.spec.dry_run});
-            }
-            Call::merge_patch(paths::rule(&old.name), &patch)
-        })
-        .await
+        let mut patch = json!({"metadata": {"labels": labels, "annotations": annotations}});
+        if old.spec.dry_run != new.spec.dry_run {
+            patch["spec"] = json!({"dryRun": new.spec.dry_run});
+        }
+        self.write(old, "change", |current| patch_at(&paths::rule(&old.name), &current.version, patch.clone())).await
     }
 
     /// Finds out whether the rule has changed, or may not be deleted, before anything is written.
@@ -145,11 +138,6 @@ impl Steps<'_> {
             sleep(POLL).await;
         }
     }
-}
-
-fn deletion(rule: &Rule, dry_run: &[&str]) -> Call {
-    let preconditions = json!({"uid": rule.uid, "resourceVersion": rule.version});
-    Call::delete(paths::rule(&rule.name), &json!({"preconditions": preconditions, "dryRun": dry_run}))
 }
 
 /// What is left before `outgoing` can go with no node that fails both rules losing its taint.

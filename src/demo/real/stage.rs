@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::REQUESTS_IN_FLIGHT;
 use crate::{
-    cluster::{Api, ApiError, Call},
+    cluster::{Api, ApiError, Call, Optional},
     demo::{
         api::{collection_of, text},
         mark::Marking,
@@ -67,10 +67,7 @@ fn path_of(manifest: &Value) -> String {
 
 /// A real controller may have deleted the object meanwhile, and the living fleet makes up for that.
 async fn amend(api: &Api, patch: Call) -> Result<(), ApiError> {
-    match api.send(patch.metadata_only()).await {
-        Err(error) if !error.is_not_found() => Err(error),
-        _ => Ok(()),
-    }
+    api.send(patch.metadata_only()).await.optional().map(drop)
 }
 
 /// Returns their uids, in order.
