@@ -55,7 +55,7 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
 
 /// Every kind that nodegate reads, as far as it may.
 pub async fn whole_cluster(globals: &Globals) -> Result<Cluster> {
-    globals.snapshot(&Kind::iter().collect::<Vec<_>>()).await
+    globals.snapshot(Kind::ALL).await
 }
 
 pub fn require(cluster: &Cluster, kind: Kind) -> Result<()> {

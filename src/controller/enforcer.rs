@@ -247,5 +247,5 @@ impl Enforcer {
 }
 
 fn is_live(cluster: &Cluster) -> bool {
-    cluster.feed(Kind::Nodes).is_live() && cluster.feed(Kind::Rules).is_live()
+    cluster.is_live(&[Kind::Nodes, Kind::Rules])
 }

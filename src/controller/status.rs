@@ -100,7 +100,7 @@ fn evaluation(rule: &Rule, node: &Node, now: Time) -> NodeEvaluation {
 
 fn dry_run_results(rule: &Rule, cluster: &Cluster, now: Time) -> DryRunResults {
     let outcome = gate::outcome(cluster, rule, now);
-    let selected = || cluster.nodes.values().filter(|node| rule.selects(node));
+    let selected = || cluster.selected_by(rule);
     let risky = selected().filter(|node| gate::checks(rule, node, now).any(|check| check.condition.is_none())).count();
     let (affected, add, remove) = (selected().count(), outcome.to_add.len(), outcome.to_remove.len());
     let mut summary = format!("Of {} selected, it would hold {add} and release {remove}", count(affected, "node"));

@@ -43,8 +43,7 @@ impl Ledger for SnapshotLedger {
 }
 
 pub fn selected_and_held(cluster: &Cluster, rule: &Rule) -> (usize, usize) {
-    let selected = cluster.nodes.values().filter(|node| rule.selects(node));
-    selected.fold((0, 0), |(selected, held), node| {
+    cluster.selected_by(rule).fold((0, 0), |(selected, held), node| {
         (selected + 1, held + usize::from(node.taint(&rule.spec.taint).is_some()))
     })
 }

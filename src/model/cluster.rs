@@ -103,6 +103,15 @@ impl Cluster {
         &mut self.feeds[kind as usize]
     }
 
+    /// Whether all of these kinds are listed and current.
+    pub fn is_live(&self, kinds: &[Kind]) -> bool {
+        kinds.iter().all(|&kind| self.feed(kind).is_live())
+    }
+
+    pub fn selected_by(&self, rule: &Rule) -> impl Iterator<Item = &Node> {
+        self.nodes.values().map(Arc::as_ref).filter(|node| rule.selects(node))
+    }
+
     /// A Lease that somebody holds, in any namespace.
     pub fn live_lease(&self, now: Time) -> Option<&Lease> {
         self.leases.values().find(|lease| lease.is_live(now))

@@ -2,7 +2,9 @@
 
 use super::Time;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::EnumIter, strum::EnumCount)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::EnumIter, strum::EnumCount, strum::VariantArray,
+)]
 pub enum Kind {
     Nodes,
     Rules,
@@ -13,6 +15,8 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+
     /// The resource's name in paths and in RBAC.
     pub fn resource(self) -> &'static str {
         match self {

@@ -9,7 +9,6 @@ use nodegate::{
     model::{Cluster, Key, Kind, Node},
 };
 use serde_json::json;
-use strum::IntoEnumIterator;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -29,10 +28,10 @@ impl Demo {
         let stop = CancellationToken::new();
         let client = demo::start(Fleet { nodes, ..Fleet::default() }, stop.clone()).unwrap();
         let (api, store) = (Api::from_client(client.clone(), Access::ReadWrite), Store::default());
-        let watches = Watches::start(&api, &store, &Kind::iter().collect::<Vec<_>>());
+        let watches = Watches::start(&api, &store, Kind::ALL);
         let options = controller::Options { election: Election::Off, ..Default::default() };
         tokio::spawn(controller::run(api, store.clone(), options, stop.clone()));
-        store.until(|cluster| Kind::iter().all(|kind| cluster.feed(kind).is_live())).await;
+        store.until(|cluster| cluster.is_live(Kind::ALL)).await;
         Self { api: Json::new(client), store, _running: (watches, stop.drop_guard()) }
     }
 

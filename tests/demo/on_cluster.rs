@@ -9,7 +9,6 @@ use nodegate::{
 };
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use strum::IntoEnumIterator;
 use tokio::process::{Child, Command};
 
 use crate::{
@@ -51,7 +50,7 @@ async fn stop(playing: Child) -> String {
 /// Waits until a node that joined after the opening scene has been released, and workloads are at their size.
 async fn settled(plane: &ControlPlane) -> Cluster {
     let (api, store) = (Api::from_client(plane.client(), Access::ReadOnly), cluster::Store::default());
-    let _watches = cluster::Watches::start(&api, &store, &Kind::iter().collect::<Vec<_>>());
+    let _watches = cluster::Watches::start(&api, &store, Kind::ALL);
     let mut complaint = None;
     let wait = store.until(|cluster| {
         complaint = check_settled(cluster).err();

@@ -7,7 +7,6 @@ use nodegate::{
     gate::{self, Ledger},
     model::{Cluster, Kind, Node, Rule, Time},
 };
-use strum::IntoEnumIterator;
 
 use crate::support::{Json, NODES, RULES};
 
@@ -17,7 +16,7 @@ fn noon() -> Time {
 
 async fn scene(fleet: Fleet) -> Cluster {
     let api = Api::from_client(demo::still(fleet, noon()).await.unwrap().client(), Access::ReadOnly);
-    cluster::snapshot(&api, &Kind::iter().collect::<Vec<_>>()).await
+    cluster::snapshot(&api, Kind::ALL).await
 }
 
 /// Small sizes, where rounding bites, and a large one.

@@ -53,7 +53,7 @@ impl Lab {
         cluster.timeline = Some(Timeline::default());
         let store = Store::new(cluster);
         let _watches = Watches::start(&api, &store, &KINDS);
-        store.until(|cluster| KINDS.iter().all(|kind| cluster.feed(*kind).is_live())).await;
+        store.until(|cluster| cluster.is_live(&KINDS)).await;
         Self { json: plane.json(), plane, api, store, _watches }
     }
 

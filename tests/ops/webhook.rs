@@ -177,7 +177,7 @@ async fn a_replacement_passes(plane: &ControlPlane) {
     eventually("the rule to be enforced", || async { api.rule("gate").await["status"].is_object() }).await;
     let kinds = [Kind::Nodes, Kind::Rules, Kind::Leases];
     let _watches = Watches::start(&console, &store, &kinds);
-    let cluster = store.until(|cluster| kinds.iter().all(|&kind| cluster.feed(kind).is_live())).await;
+    let cluster = store.until(|cluster| cluster.is_live(&kinds)).await;
     let conditions = json!([{"type": "Stricter", "requiredStatus": "True"}]);
     let new: Rule = serde_json::from_value(gate("gate", "gpu", json!({"spec": {"conditions": conditions}}))).unwrap();
     let replacing = replace::start(&console, &store, &cluster.rules["gate"], &new, false);

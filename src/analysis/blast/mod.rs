@@ -4,8 +4,6 @@ mod fleet;
 mod pods;
 mod remarks;
 
-use std::sync::Arc;
-
 use foldhash::HashSet;
 use serde::Serialize;
 
@@ -65,7 +63,7 @@ pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Tim
         Scenario::AllFail => unsatisfiable(rule),
     };
     let Outcome { to_add, to_remove, spared } = outcome(cluster, &acting, now);
-    let selected: Vec<&Node> = cluster.nodes.values().map(Arc::as_ref).filter(|node| rule.selects(node)).collect();
+    let selected: Vec<_> = cluster.selected_by(rule).collect();
     let (mut due, mut immune) = (0, 0);
     for verdict in selected.iter().filter_map(|node| evaluate(&acting, node, now)).filter(|verdict| !verdict.held) {
         due += usize::from(matches!(verdict.standing, Standing::HoldDue(_)));

@@ -26,7 +26,7 @@ pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
     }
     let mut found = deadlocks(cluster, None, now);
     for rule in cluster.rules.values().filter(|rule| !rule.deleting) {
-        let selected = selected(cluster, rule);
+        let selected: Vec<_> = cluster.selected_by(rule).collect();
         if rule.spec.dry_run {
             let mut own = deadlocks(cluster, Some(rule), now);
             own.extend(flaws(cluster, rule, &selected, &own, now));
@@ -56,7 +56,7 @@ pub fn all_findings(cluster: &Cluster, trusted_prefixes: &[String], now: Time) -
 pub fn rule_findings(cluster: &Cluster, rule: &Rule, now: Time) -> Vec<Finding> {
     let rule = &as_enforced(cluster, rule);
     let mut found = deadlocks(cluster, Some(rule), now);
-    found.extend(flaws(cluster, rule, &selected(cluster, rule), &found, now));
+    found.extend(flaws(cluster, rule, &Vec::from_iter(cluster.selected_by(rule)), &found, now));
     found.extend(taints::shared(cluster, Some(rule)));
     found.extend(taints::autoscalers(cluster, [rule]));
     worst_first(found)
@@ -97,10 +97,6 @@ fn flaws(cluster: &Cluster, rule: &Rule, selected: &[&Node], deadlocks: &[Findin
     found.extend(nodes::stale(cluster, rule, selected, now));
     found.extend(nodes::flapping(cluster, rule, selected, now));
     found.into_iter().map(|finding| Finding { rule: Some(rule.name.clone()), ..finding }).collect()
-}
-
-fn selected<'a>(cluster: &'a Cluster, rule: &Rule) -> Vec<&'a Node> {
-    cluster.nodes.values().map(AsRef::as_ref).filter(|node| rule.selects(node)).collect()
 }
 
 fn names(nodes: &[&Node]) -> Vec<Str> {

@@ -91,7 +91,7 @@ pub async fn start(api: &Api, store: &Store, old: &Rule, new: &Rule, regate: boo
     if let Some(obstacle) = obstacle(&cluster, old, new) {
         bail!("{obstacle}; nothing was written");
     }
-    if ![Kind::Nodes, Kind::Rules].iter().all(|kind| cluster.feed(*kind).is_live()) {
+    if !cluster.is_live(&[Kind::Nodes, Kind::Rules]) {
         bail!("the view of nodes and rules is not live; nothing was written");
     }
     steps.rehearse_deletion(old).await?;

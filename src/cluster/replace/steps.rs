@@ -127,7 +127,7 @@ impl Steps<'_> {
         let (mut least, mut progressed) = (usize::MAX, Instant::now());
         loop {
             let cluster = self.store.snapshot();
-            let live = cluster.feed(Kind::Nodes).is_live() && cluster.feed(Kind::Rules).is_live();
+            let live = cluster.is_live(&[Kind::Nodes, Kind::Rules]);
             let blind = || Some((usize::MAX, "the view of nodes and rules is not live".into()));
             let Some((left, what)) = (if live { pending(&cluster) } else { blind() }) else { return Ok(()) };
             if left < least {

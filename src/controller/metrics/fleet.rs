@@ -21,7 +21,7 @@ pub fn take_census(cluster: &Cluster, now: Time) -> Vec<Census<'_>> {
     let census = enforcing.map(|rule| {
         let blocked = vec![0; rule.spec.conditions.len()];
         let mut census = Census { rule, held: 0, released: 0, blocked, first_held: None };
-        for node in cluster.nodes.values().filter(|node| rule.selects(node)) {
+        for node in cluster.selected_by(rule) {
             if node.taint(&rule.spec.taint).is_none() {
                 census.released += 1;
                 continue;

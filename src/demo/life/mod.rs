@@ -40,7 +40,7 @@ async fn live(api: Api, mut story: Story, marking: Marking) {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        store.until(|cluster| KINDS.iter().all(|&kind| cluster.feed(kind).is_live())).await;
+        store.until(|cluster| cluster.is_live(&KINDS)).await;
         let (cluster, touched) = follower.take();
         due.extend(touched.nodes);
         for pod in cluster.pods.changed_since(&pods).filter(|pod| marking.is_ours(&pod.labels)) {
