@@ -40,8 +40,7 @@ impl Reporter<'_> {
 
 /// The entries of the rule's `nodegate/reporter` annotation.
 pub fn named_reporters(rule: &Rule) -> impl Iterator<Item = &str> {
-    let entries = rule.annotations.get(REPORTER).into_iter().flat_map(|list| list.split(','));
-    entries.map(str::trim).filter(|entry| !entry.is_empty())
+    rule.annotations.list(REPORTER)
 }
 
 /// An entry is `NAME` or `NAMESPACE/NAME`, with or without the kind as kubectl spells it.

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use color_eyre::eyre::{Result, bail};
+use color_eyre::eyre::Result;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
@@ -17,7 +17,7 @@ use super::{
     daemon::{GoSwitch, start_logging, stop_on_signal},
 };
 use crate::{
-    cluster::{Access, Api, Located, Store, Watches, install::WEBHOOK_CERT_DIR},
+    cluster::{Api, Located, Store, Watches, install::WEBHOOK_CERT_DIR},
     controller::{
         self, Election, Options,
         metrics::Metrics,
@@ -134,10 +134,7 @@ fn level(text: &str) -> Result<Level, &'static str> {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
-    let (api, located) = globals.connect().await?;
-    if api.access() == Access::ReadOnly {
-        bail!("the controller writes to nodes, and nodegate is read-only on {}", located.context);
-    }
+    let (api, located) = globals.connect_to_write("the controller writes to nodes").await?;
     start_logging(args.zap_log_level);
     let stop = stop_on_signal()?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), context = located.context, "starting");

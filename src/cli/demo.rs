@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::builder::RangedU64ValueParser;
-use color_eyre::eyre::{Result, WrapErr, bail, ensure};
+use color_eyre::eyre::{Result, WrapErr, ensure};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
@@ -67,10 +67,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
         return console::open_demo("demo", api, args.console, globals).await;
     }
 
-    let (api, located) = globals.connect().await?;
-    if api.access() == Access::ReadOnly {
-        bail!("--cluster writes to the cluster, and nodegate is read-only on {}", located.context);
-    }
+    let (api, located) = globals.connect_to_write("--cluster writes to the cluster").await?;
     if args.clean {
         return clean(&api).await.wrap_err(located.context);
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use color_eyre::eyre::{Result, bail};
 
 use crate::{
-    cluster::{self, Api, Located, Prompts, Target},
+    cluster::{self, Access, Api, Located, Prompts, Target},
     console::Config,
     model::{Cluster, Kind},
 };
@@ -30,6 +30,15 @@ impl Globals {
         let located = self.target.locate().await?;
         let access = Config::load()?.access(&located.context, self.readonly);
         Ok((Api::new(located.config.clone(), access, Prompts::Allowed), located))
+    }
+
+    /// Fails where nodegate is read-only. `need` is like "the controller writes to nodes".
+    pub async fn connect_to_write(&self, need: &str) -> Result<(Api, Located)> {
+        let (api, located) = self.connect().await?;
+        if api.access() == Access::ReadOnly {
+            bail!("{need}, and nodegate is read-only on {}", located.context);
+        }
+        Ok((api, located))
     }
 
     /// The saved files, or else one list of each kind. It fails if there are no nodes to be had.

@@ -12,7 +12,7 @@ use super::{
     daemon::{GoSwitch, start_logging, stop_on_signal},
 };
 use crate::{
-    cluster::{Access, Api, Prompts},
+    cluster::{Api, Prompts},
     controller::serve::{self, BindAddress, Request, serve},
     model::{is_subdomain, parse_span},
     reporter::{Endpoint, Reporter},
@@ -88,10 +88,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let metrics = given(&args.metrics_bind_address).unwrap_or(":9445");
     let metrics: BindAddress =
         metrics.parse().map_err(|cause| eyre!("METRICS_BIND_ADDRESS is {metrics:?}; {cause}"))?;
-    let (api, mut located) = globals.connect().await?;
-    if api.access() == Access::ReadOnly {
-        bail!("the reporter writes to its node, and nodegate is read-only on {}", located.context);
-    }
+    let (api, mut located) = globals.connect_to_write("the reporter writes to its node").await?;
 
     start_logging(if args.verbosity >= 4 { Level::DEBUG } else { Level::INFO });
     let stop = stop_on_signal()?;

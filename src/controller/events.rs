@@ -2,11 +2,10 @@
 
 use std::collections::VecDeque;
 
-use chrono::SecondsFormat;
 use serde_json::{Value, json};
 
 use super::Operation;
-use crate::model::{Node, RULE_API_VERSION, RULE_KIND, Rule, Str, Time, clip};
+use crate::model::{Node, RULE_API_VERSION, RULE_KIND, Rule, Str, Time, clip, micro_stamp};
 
 /// Events about cluster-scoped objects live in the default namespace.
 pub const EVENTS: &str = "/apis/events.k8s.io/v1/namespaces/default/events";
@@ -80,7 +79,7 @@ impl Event {
             "regarding": {"apiVersion": api_version, "kind": kind, "name": self.name, "uid": self.uid},
             "type": if self.warning { "Warning" } else { "Normal" },
             "reason": self.reason, "action": self.action, "note": clip(&self.note, 1024),
-            "eventTime": self.at.to_rfc3339_opts(SecondsFormat::Micros, true),
+            "eventTime": micro_stamp(self.at),
             "reportingController": "node-readiness-controller", "reportingInstance": "nodegate",
         })
     }

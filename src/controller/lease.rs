@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use chrono::{SecondsFormat, Utc};
+use chrono::Utc;
 use parking_lot::Mutex;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Election, Role};
 use crate::{
     cluster::{Api, ApiError, Call, Optional, Store, list, paths},
-    model::{GUEST_PREFIX, IDENTITY_PREFIX, Kind, LEASE_NAME, Lease, Time},
+    model::{GUEST_PREFIX, IDENTITY_PREFIX, Kind, LEASE_NAME, Lease, Time, micro_stamp},
 };
 
 const LEASE_SECONDS: u64 = 15;
@@ -235,7 +235,7 @@ impl Elector {
                 reply.and_then(|reply| reply.json()).optional()?
             }
         };
-        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+        let now = micro_stamp(Utc::now());
         let mut spec = json!({
             "holderIdentity": self.identity, "leaseDurationSeconds": LEASE_SECONDS,
             "acquireTime": now, "renewTime": now, "leaseTransitions": 0,

@@ -16,6 +16,11 @@ impl Labels {
         self.0.iter().find(|(name, _)| *name == *key).map(|(_, value)| value)
     }
 
+    /// The entries of a comma-separated value, trimmed and without empty ones.
+    pub fn list(&self, key: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.get(key).into_iter().flat_map(|list| list.split(',')).map(str::trim).filter(|entry| !entry.is_empty())
+    }
+
     pub fn contains(&self, key: &str) -> bool {
         self.get(key).is_some()
     }

@@ -159,8 +159,7 @@ impl From<Wire> for Rule {
                 .filter_map(|writer| Some((writer.manager, writer.time?)))
                 .max_by_key(|write| write.1),
         };
-        let inherited = metadata.annotations.get(BOOTSTRAP_FROM).into_iter().flat_map(|list| list.split(','));
-        let suffixes = [&*metadata.uid, &*metadata.name].into_iter().chain(inherited.map(str::trim));
+        let suffixes = [&*metadata.uid, &*metadata.name].into_iter().chain(metadata.annotations.list(BOOTSTRAP_FROM));
         let bootstrap_keys = suffixes
             .filter(|suffix| !suffix.is_empty())
             .map(|suffix| format!("{BOOTSTRAP_PREFIX}{suffix}").into())

@@ -9,6 +9,11 @@ pub fn stamp(time: Time) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
+/// The same to the microsecond, as in a Lease or an Event.
+pub fn micro_stamp(time: Time) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Micros, true)
+}
+
 /// A span in its largest sensible unit, as in kubectl's AGE column.
 pub fn age(span: TimeDelta) -> String {
     match span.num_seconds().max(0) {

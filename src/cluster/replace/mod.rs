@@ -171,8 +171,7 @@ fn twin_name(old: &Rule, new: &Rule) -> String {
 }
 
 fn bootstrap_list(rule: &Rule) -> impl Iterator<Item = &str> {
-    let entries = rule.annotations.get(BOOTSTRAP_FROM).into_iter().flat_map(|list| list.split(','));
-    entries.map(str::trim).filter(|entry| !entry.is_empty())
+    rule.annotations.list(BOOTSTRAP_FROM)
 }
 
 /// The rule's manifest, with the finished bootstraps of these rules, and of no others, counting as its own.
