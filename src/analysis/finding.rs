@@ -63,5 +63,5 @@ impl Finding {
 
 /// A fix as remarks, one for each of its lines.
 pub fn fix_remarks(fix: &str) -> impl Iterator<Item = Remark> {
-    fix.lines().enumerate().map(|(i, line)| Remark::new(if i == 0 { "fix" } else { "" }, line, Tone::Code))
+    Remark::block("fix", fix.lines().map(|line| (line, Tone::Code)))
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use crate::model::{Node, Remark};
+use crate::model::Node;
 
 /// How many nodes have each label and each version.
 pub struct Census<'a> {
@@ -47,8 +47,4 @@ impl<'a> Census<'a> {
         };
         telling.into_iter().take(3).map(describe).collect()
     }
-}
-
-pub fn likeness_remarks(traits: Vec<String>) -> impl Iterator<Item = Remark> {
-    traits.into_iter().enumerate().map(|(i, text)| Remark::plain(if i == 0 { "in common" } else { "" }, text))
 }

@@ -1,5 +1,7 @@
 //! Explanations that the console and the text reports both show.
 
+use std::iter;
+
 /// How a piece of text should strike the reader. Themes give each a style.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {
@@ -29,5 +31,14 @@ impl Remark {
 
     pub fn plain(label: impl Into<String>, text: impl Into<String>) -> Self {
         Self::new(label, text, Tone::Plain)
+    }
+
+    /// Lines under one label, which only the first of them carries.
+    pub fn block(
+        label: &str,
+        lines: impl IntoIterator<Item = (impl Into<String>, Tone)>,
+    ) -> impl Iterator<Item = Self> {
+        let labels = iter::once(label).chain(iter::repeat(""));
+        labels.zip(lines).map(|(label, (text, tone))| Self::new(label, text, tone))
     }
 }

@@ -30,10 +30,11 @@ impl BlastRadius {
                 remarks.push(Remark::new("evicts", format!("no pod: the effect is {}", self.taint.effect), Tone::Quiet))
             }
         }
-        for (i, capacity) in self.capacity.iter().enumerate() {
+        let capacities = self.capacity.iter().map(|capacity| {
             let tone = if capacity.after == 0.0 && capacity.before > 0.0 { Tone::Bad } else { Tone::Plain };
-            remarks.push(Remark::new(if i == 0 { "capacity" } else { "" }, describe_capacity(capacity), tone));
-        }
+            (describe_capacity(capacity), tone)
+        });
+        remarks.extend(Remark::block("capacity", capacities));
         remarks.extend(self.steadiness_remark());
         if !self.reporters_read {
             remarks.push(Remark::new("deadlock", "unknown: DaemonSets were not read", Tone::Quiet));
@@ -174,10 +175,7 @@ fn replacements(impact: &PodImpact) -> Vec<Remark> {
         _ => None,
     });
     if let pods @ 1.. = unknown.clone().count() {
-        let causes = unknown.clone().map(|(_, cause)| cause).fold(BTreeSet::new(), |mut causes, cause| {
-            causes.insert(cause);
-            causes
-        });
+        let causes: BTreeSet<_> = unknown.clone().map(|(_, cause)| cause).collect();
         let names = by_workload(unknown.map(|(pod, _)| pod));
         let text =
             format!("{} may fit or not (not modelled: {}): {names}", count(pods, "replacement"), some_of(causes, 9));

@@ -11,7 +11,7 @@ use crate::{
         Finding,
         conditions::{PATIENCE, describe, flaps, is_new},
         kubectl::kubectl,
-        likeness::{Census, likeness_remarks},
+        likeness::Census,
         reporters::report_on,
     },
     gate::{checks, evaluate, held_since, unmet_conditions},
@@ -61,7 +61,7 @@ pub fn held(cluster: &Cluster, rule: &Rule, selected: &[&Node], known: &[Finding
             finding.details.extend([Remark::new("condition", text, Tone::Bad), report.remark]);
             finding.fix = finding.fix.or(report.fix);
         }
-        finding.details.extend(likeness_remarks(traits));
+        finding.details.extend(Remark::block("in common", traits.into_iter().map(|text| (text, Tone::Plain))));
         finding
     });
     findings.collect()

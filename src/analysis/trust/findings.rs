@@ -142,15 +142,14 @@ pub(super) fn evidence_remark(evidence: Evidence) -> Remark {
 }
 
 /// The first `most` lines under one label, and a count of the others.
-pub(crate) fn listed(
+pub(super) fn listed(
     label: &str,
     lines: impl ExactSizeIterator<Item = String>,
     most: usize,
     tone: Tone,
 ) -> Vec<Remark> {
     let more = (lines.len() > most).then(|| Remark::new("", format!("and {} more", lines.len() - most), Tone::Quiet));
-    let labels = std::iter::once(label).chain(std::iter::repeat(""));
-    labels.zip(lines.take(most)).map(|(label, text)| Remark::new(label, text, tone)).chain(more).collect()
+    Remark::block(label, lines.take(most).map(|text| (text, tone))).chain(more).collect()
 }
 
 /// Commands that take the key off the nodes.

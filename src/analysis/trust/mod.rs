@@ -10,7 +10,6 @@ mod origin;
 pub use audit::{Audit, audit};
 pub use dependants::{Dependant, Need, Placed};
 pub use findings::findings;
-pub(crate) use findings::listed;
 pub use labels::{LabelReport, SetBy, labels};
 pub use log::{Coverage, Ledger};
 pub use origin::{Field, Origin, Route, Source, VOUCHER, flags};

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Answer, Check, Grant, Holder, admission, bindings};
 use crate::{
-    analysis::{Evidence, Finding, trust::listed},
+    analysis::{Evidence, Finding},
     cluster::Api,
     model::{Node, Remark, Severity, Tone},
 };
@@ -73,7 +73,7 @@ impl Guards {
                 remarks.push(Remark::new("bindings", text, Tone::Good));
             }
             Some(grants) => {
-                remarks.extend(listed("bindings", grants.iter().map(Grant::to_string), usize::MAX, Tone::Warning))
+                remarks.extend(Remark::block("bindings", grants.iter().map(|grant| (grant.to_string(), Tone::Warning))))
             }
         }
         remarks.push(check("policy", "the bootstrap annotation is guarded", &self.bootstrap_policy, Tone::Warning));
