@@ -10,7 +10,7 @@ use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// The most that [`read_text`] takes, in bytes.
-pub const TEXT_LIMIT: usize = 32 << 20;
+const TEXT_LIMIT: usize = 32 << 20;
 
 /// What to call the file in a message.
 pub fn source_name(path: &Path) -> String {
@@ -23,7 +23,7 @@ pub fn open_text(path: &Path) -> io::Result<impl Read + use<>> {
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
-/// All of [`open_text`], up to [`TEXT_LIMIT`].
+/// All of [`open_text`], up to `TEXT_LIMIT`.
 pub fn read_text(path: &Path) -> Result<String> {
     let name = source_name(path);
     let mut bytes = Vec::new();

@@ -12,7 +12,7 @@ pub use api::MemoryApi;
 use chrono::Utc;
 use color_eyre::eyre::{Result, ensure};
 pub use mark::DEMO_LABEL;
-pub use real::{MOST_REAL_NODES, clean, play};
+pub use real::{clean, play};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -41,7 +41,7 @@ impl Fleet {
     pub const NODES: RangeInclusive<usize> = 20..=100_000;
     /// More would not fit on the nodes that take ordinary pods.
     pub const MOST_PODS_PER_NODE: usize = 60;
-    pub const MOST_PODS: usize = 1_000_000;
+    const MOST_PODS: usize = 1_000_000;
 
     fn pods(&self) -> usize {
         let usual = match self.nodes {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{RULE_GROUP, RULE_KIND, RuleSpec, RuleStatus, Status};
 
-pub const RULE_PLURAL: &str = "nodereadinessrules";
+const RULE_PLURAL: &str = "nodereadinessrules";
 pub const CRD_NAME: &str = "nodereadinessrules.readiness.node.x-k8s.io";
 
 pub fn crd() -> Value {

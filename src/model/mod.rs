@@ -29,7 +29,7 @@ mod workload;
 
 pub use brakes::*;
 pub use cluster::*;
-pub use crd::{CRD_NAME, RULE_PLURAL, crd};
+pub use crd::{CRD_NAME, crd};
 pub use feed::*;
 pub use labels::*;
 pub use lease::*;

@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use super::{Node, Rule, Status, Str, Taint, Time, latency};
 
 /// Older entries are forgotten.
-pub const TIMELINE_LIMIT: usize = 5000;
+const TIMELINE_LIMIT: usize = 5000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
@@ -116,11 +116,6 @@ impl Timeline {
     /// Oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Entry>> {
         self.entries.iter()
-    }
-
-    /// How many entries there have ever been.
-    pub fn recorded(&self) -> u64 {
-        self.recorded
     }
 
     pub(super) fn record_node<'a>(

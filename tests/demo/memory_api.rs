@@ -58,17 +58,6 @@ async fn old_events_make_room_for_new_ones() {
 }
 
 #[tokio::test]
-async fn an_intercepted_request_changes_nothing() {
-    let memory = MemoryApi::new();
-    let api = Json::new(memory.client());
-    memory.intercept(|request| {
-        (request.method == "POST").then(|| http::Response::builder().status(429).body("slow down".into()).unwrap())
-    });
-    assert_eq!(api.try_create(NODES, &support::node("a", &[], &[])).await.unwrap_err().code, 429);
-    assert!(api.list(NODES).await.is_empty());
-}
-
-#[tokio::test]
 async fn a_patch_of_the_wrong_shape_is_answered_without_a_panic() {
     let api = Json::new(MemoryApi::new().client());
     let node = api.create(NODES, &support::node("a", &[], &[])).await;

@@ -1,7 +1,7 @@
 //! Prometheus's classic text format.
 //!
-//! OpenMetrics, which the client libraries for Rust write, spells a bucket `le="1.0"`. Dashboards made for
-//! upstream's controller ask for `le="1"`.
+//! prometheus-client cannot write upstream's series: it spells a bucket `le="1.0"`, and dashboards made for upstream's
+//! controller ask for `le="1"`.
 
 use std::fmt::{Display, Write};
 

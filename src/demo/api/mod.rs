@@ -22,7 +22,6 @@ use futures::{Stream, StreamExt};
 use http::{Method, Request, Response, header, request::Parts};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
-use parking_lot::RwLock;
 use serde_json::{Value, json};
 
 pub(super) use self::{admit::NOT_READY, request::text, resource::collection_of};
@@ -32,13 +31,11 @@ use self::{failure::Failure, request::Target, store::Store};
 pub(super) const VERSION: &str = "v1.34.3";
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
-type Hook = Arc<dyn Fn(&Parts) -> Option<Response<String>> + Send + Sync>;
 
 /// Clones share one cluster, which starts with the built-in namespaces and nothing else.
 #[derive(Clone)]
 pub struct MemoryApi {
     store: Arc<Store>,
-    hook: Arc<RwLock<Option<Hook>>>,
 }
 
 impl Default for MemoryApi {
@@ -49,7 +46,7 @@ impl Default for MemoryApi {
 
 impl MemoryApi {
     pub fn new() -> Self {
-        Self { store: Arc::new(Store::new()), hook: Arc::default() }
+        Self { store: Arc::new(Store::new()) }
     }
 
     /// Needs a tokio runtime, as every `kube::Client` does.
@@ -76,12 +73,6 @@ impl MemoryApi {
         kube::Client::new(service, "default")
     }
 
-    /// Shows every request to `hook` first; a response from it is sent in place of the real one.
-    /// Replaces the previous hook.
-    pub fn intercept(&self, hook: impl Fn(&Parts) -> Option<Response<String>> + Send + Sync + 'static) {
-        *self.hook.write() = Some(Arc::new(hook));
-    }
-
     /// Ends every watch and forgets all past changes, so that a watcher that resumes gets a 410.
     pub fn forget_history(&self) {
         self.store.forget_history();
@@ -94,10 +85,6 @@ impl MemoryApi {
     }
 
     fn serve(&self, head: &Parts, body: &[u8]) -> Response<Body> {
-        let hook = self.hook.read().clone();
-        if let Some(response) = hook.and_then(|hook| hook(head)) {
-            return response.map(|text| Full::from(text).boxed_unsync());
-        }
         self.route(head, body).unwrap_or_else(|failure| whole(failure.code, failure.status().to_string()))
     }
 

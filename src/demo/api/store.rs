@@ -27,7 +27,7 @@ const HISTORY_AT_LEAST: usize = 8;
 /// A watcher this far behind is cut off.
 const WATCHER_BACKLOG: usize = 1 << 16;
 /// Past this many Events the oldest go, in place of the real server's expiry.
-pub const EVENTS_KEPT: usize = 2000;
+const EVENTS_KEPT: usize = 2000;
 
 pub struct Store {
     /// One counter for all resources, as in etcd. It moves only under the lock of the collection that changes.

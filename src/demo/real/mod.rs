@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Every node must beat often enough for a real node lifecycle controller.
-pub const MOST_REAL_NODES: usize = 1000;
+const MOST_REAL_NODES: usize = 1000;
 const REQUESTS_IN_FLIGHT: usize = 16;
 
 /// Puts the opening scene on a cluster, in place of an earlier demo, and lets it live until `stop`. It writes
