@@ -11,13 +11,13 @@ use nodegate::{
     cluster::{Access, Api, Prompts, Store, Target, Watches},
     model::{Cause, Kind},
 };
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::process::Child;
 
 use crate::{
     lease::lease_path,
-    support::{self, ControlPlane, NODES, Proxy, eventually, taint_keys},
+    support::{self, ControlPlane, NODES, Proxy, eventually, signal, taint_keys},
     world::{World, elsewhere},
 };
 
@@ -26,10 +26,6 @@ fn spawn(plane: &ControlPlane, kubeconfig: &Path, flags: &[&str]) -> Child {
     let mut command = support::command(plane.folder());
     command.args(["controller", "--health-probe-bind-address=0"]).args(flags).env("KUBECONFIG", kubeconfig);
     command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("start the controller")
-}
-
-fn signal(child: &Child, signal: Signal) {
-    kill_process(Pid::from_raw(child.id().unwrap() as i32).unwrap(), signal).unwrap();
 }
 
 /// The binary sees every node and rule, so these take turns, and each removes its rule.

@@ -7,7 +7,7 @@ use nodegate::{
     demo::DEMO_LABEL,
     model::{Cluster, Kind},
 };
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
@@ -25,15 +25,15 @@ fn demo(plane: &ControlPlane, arguments: &[&str]) -> Command {
 }
 
 async fn refusal(plane: &ControlPlane, arguments: &[&str]) -> String {
-    let output = tokio::time::timeout(support::PATIENCE, demo(plane, arguments).output()).await.unwrap().unwrap();
-    assert_eq!(output.status.code(), Some(2), "{output:?}");
-    String::from_utf8(output.stderr).unwrap()
+    let run = support::finish(&mut demo(plane, arguments)).await;
+    assert_eq!(run.code, 2, "{run:?}");
+    run.err
 }
 
 async fn clean(plane: &ControlPlane) -> String {
-    let output = demo(plane, &["--clean"]).output().await.unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
+    let run = support::finish(&mut demo(plane, &["--clean"])).await;
+    assert_eq!(run.code, 0, "{run:?}");
+    run.out
 }
 
 fn play(plane: &ControlPlane) -> Child {
@@ -41,7 +41,7 @@ fn play(plane: &ControlPlane) -> Child {
 }
 
 async fn stop(playing: Child) -> String {
-    kill_process(Pid::from_raw(playing.id().unwrap().cast_signed()).unwrap(), Signal::TERM).unwrap();
+    support::signal(&playing, Signal::TERM);
     let output = playing.wait_with_output().await.unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stderr).unwrap()

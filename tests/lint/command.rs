@@ -1,24 +1,25 @@
 //! `nodegate lint`, as CI runs it.
 
-use std::{fs, process::Stdio};
+use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{PLAIN, plain_with, support};
+use crate::{
+    PLAIN, plain_with,
+    support::{self, Finished},
+};
 
-/// The exit code, the output and the complaints. Standard input is the first file.
-async fn lint(files: &[(&str, &[u8])], arguments: &[&str]) -> (i32, String, String) {
+/// Standard input is the first file.
+async fn lint(files: &[(&str, &[u8])], arguments: &[&str]) -> Finished {
     let home = tempfile::tempdir().unwrap();
     for (name, bytes) in files {
         let path = home.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, bytes).unwrap();
     }
-    let input = Stdio::from(fs::File::open(home.path().join(files[0].0)).unwrap());
-    let mut command = support::command(home.path());
-    let output = command.current_dir(home.path()).arg("lint").args(arguments).stdin(input).output().await.unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    (output.status.code().unwrap(), out, err)
+    let input = fs::File::open(home.path().join(files[0].0)).unwrap();
+    support::finish(support::command(home.path()).current_dir(home.path()).arg("lint").args(arguments).stdin(input))
+        .await
 }
 
 #[tokio::test]
@@ -32,7 +33,7 @@ async fn shows_each_problem_in_its_source_and_no_line_of_other_kinds() {
         ("rules/notes.txt", b"["),
         ("rules/.git/c.yaml", b"["),
     ];
-    let (code, out, _) = lint(&files, &["rules"]).await;
+    let Finished { code, out, .. } = lint(&files, &["rules"]).await;
     assert!(code == 1 && !out.contains("hunter2"));
     insta::assert_snapshot!(out);
 }
@@ -41,13 +42,13 @@ async fn shows_each_problem_in_its_source_and_no_line_of_other_kinds() {
 async fn exit_codes_and_json_serve_ci() {
     let evicting = plain_with("NoSchedule", "NoExecute");
     let files = [("a.yaml", evicting.as_bytes()), ("latin.yaml", b"a: b\n# caf\xe9\n")];
-    assert_eq!(lint(&files, &["a.yaml"]).await.0, 0);
-    let (code, out, _) = lint(&files, &["-", "-o", "json", "--fail-on", "warning"]).await;
-    let report: Value = serde_json::from_str(&out).unwrap();
+    assert_eq!(lint(&files, &["a.yaml"]).await.code, 0);
+    let run = lint(&files, &["-", "-o", "json", "--fail-on", "warning"]).await;
+    let report = run.json();
     let expected = json!({"kind": "no-execute", "severity": "warning", "line": 11, "column": 13, "nodes": []});
-    assert_eq!((code, &report["findings"][0]), (1, &support::merged(report["findings"][0].clone(), expected)));
+    assert_eq!((run.code, &report["findings"][0]), (1, &support::merged(report["findings"][0].clone(), expected)));
 
-    let (code, out, err) = lint(&files, &["gone.yaml", "latin.yaml", "a.yaml", "--fail-on", "never"]).await;
+    let Finished { code, out, err } = lint(&files, &["gone.yaml", "latin.yaml", "a.yaml", "--fail-on", "never"]).await;
     assert!(code == 2 && out.contains("no-execute"), "{out}");
     assert!(err.contains("cannot read gone.yaml") && err.contains("latin.yaml: line 2 is not UTF-8"), "{err}");
 }

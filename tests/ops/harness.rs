@@ -10,7 +10,7 @@ use nodegate::{
     cluster::{Access, Api, Prompts, Target, install::Manifest},
     model::LEASE_NAME,
 };
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{
@@ -19,7 +19,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::support::{ControlPlane, Json, Options, PATIENCE, command, eventually};
+use crate::support::{ControlPlane, Finished, Json, Options, PATIENCE, command, eventually, finish, signal};
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
 pub const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
@@ -63,35 +63,13 @@ pub fn write_certificate(folder: &Path, host: &str) -> String {
     made.cert.pem()
 }
 
-/// A command that has ended.
-#[derive(Debug)]
-pub struct Finished {
-    code: Option<i32>,
-    pub out: String,
-    pub err: String,
-}
-
-impl Finished {
-    #[track_caller]
-    pub fn said(&self, text: &str) {
-        assert!(self.code == Some(0) && self.out.contains(text), "no {text:?} in {self:?}");
-    }
-
-    #[track_caller]
-    pub fn failed(&self, cause: &str) {
-        assert!(self.code == Some(2) && self.err.contains(cause), "no {cause:?} in {self:?}");
-    }
-}
-
 pub async fn run(kubeconfig: &Path, args: &[&str], input: &str) -> Finished {
     let home = TempDir::new().unwrap();
     let typed = home.path().join("input");
     fs::write(&typed, input).unwrap();
     let mut command = command(home.path());
     command.env("KUBECONFIG", kubeconfig).args(args).stdin(File::open(typed).unwrap());
-    let output = tokio::time::timeout(PATIENCE, command.output()).await.expect("it ends").unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Finished { code: output.status.code(), out, err }
+    finish(&mut command).await
 }
 
 pub async fn run_offline(args: &[&str]) -> Finished {
@@ -160,7 +138,7 @@ impl Daemon {
     }
 
     pub async fn terminate(&mut self) -> ExitStatus {
-        kill_process(Pid::from_raw(self.child.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
+        signal(&self.child, Signal::TERM);
         tokio::time::timeout(PATIENCE, self.child.wait()).await.expect("it stops").unwrap()
     }
 }

@@ -13,6 +13,7 @@ mod process;
 pub mod programs;
 mod proxy;
 mod pty;
+mod run;
 mod usage;
 mod wait;
 
@@ -21,5 +22,6 @@ pub use json::{CRDS, Json, NODES, PODS, RULES, Refusal, pods_in};
 pub use objects::{condition, merged, node, pod, rule, rule_crd, taint, taint_keys};
 pub use proxy::Proxy;
 pub use pty::{Pty, PtyOptions, binary, command};
+pub use run::{Finished, finish, signal};
 pub use usage::memory;
 pub use wait::{PATIENCE, eventually};

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{fixtures::*, why::gpu_pool};
+use crate::{fixtures::*, support::Finished, why::gpu_pool};
 
 /// A folder with `cluster.json`.
 fn saved(objects: &[Value]) -> TempDir {
@@ -23,7 +23,7 @@ fn incident() -> TempDir {
     saved(&[gpu_pool(), rest.into()].concat())
 }
 
-async fn report(folder: &TempDir, line: &str) -> Ran {
+async fn report(folder: &TempDir, line: &str) -> Finished {
     run(folder.path(), line.split(' ').chain(["--from", "cluster.json"])).await
 }
 

@@ -10,7 +10,7 @@ use nodegate::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::support::{self, merged};
+use crate::support::{self, Finished, merged};
 
 pub fn now() -> Time {
     "2025-06-01T12:00:00Z".parse().unwrap()
@@ -170,23 +170,8 @@ pub fn assert_has(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "{wanted:?} is not in:\n{text}");
 }
 
-pub struct Ran {
-    pub code: i32,
-    pub out: String,
-    pub err: String,
-}
-
-impl Ran {
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}: {}{}", self.out, self.err))
-    }
-}
-
 /// Runs the program in `folder`, with the file `stdin` there as its input if there is one.
-pub async fn run(folder: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Ran {
+pub async fn run(folder: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Finished {
     let input = std::fs::File::open(folder.join("stdin")).map_or(std::process::Stdio::null(), Into::into);
-    let output = support::command(folder).current_dir(folder).args(arguments).stdin(input).output().await.unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Ran { code: output.status.code().unwrap(), out, err }
+    support::finish(support::command(folder).current_dir(folder).args(arguments).stdin(input)).await
 }

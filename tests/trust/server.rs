@@ -12,7 +12,7 @@ use nodegate::{
 };
 use serde_json::{Value, json};
 
-use crate::{command::Run, support::*, *};
+use crate::{command::run, support::*, *};
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
@@ -51,7 +51,7 @@ async fn bind(plane: &ControlPlane, name: &str, rule: Value, subject: Value) {
 }
 
 async fn audit(kubeconfig: &Path, flags: &[&str]) -> Value {
-    Run::of(&[&["audit", "-o", "json", "--kubeconfig", kubeconfig.to_str().unwrap()], flags].concat()).await.json()
+    run(&[&["audit", "-o", "json", "--kubeconfig", kubeconfig.to_str().unwrap()], flags].concat()).await.json()
 }
 
 /// The server logs a request after it has answered it.

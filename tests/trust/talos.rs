@@ -2,7 +2,7 @@
 
 use nodegate::gate::lint::{Linter, Problem, Strictness};
 
-use crate::command::Run;
+use crate::command::run_with_input;
 
 fn lint(text: &str) -> Vec<Problem> {
     Linter::new(Strictness::AsKubectl).read(text).problems
@@ -72,7 +72,7 @@ async fn secrets_are_never_echoed() {
     let one_line = r#"{"machine": {"type": "worker", "token": "s3cret", "nodeLabels": {"k8s.io/x": "y"}}}"#;
     for (config, says) in [(one_line, "k8s.io/x"), ("machine:\n  token: s3cret: x\n", "not valid YAML")] {
         for format in ["text", "json"] {
-            let run = Run::with_input(&["lint", "-", "-o", format], config.as_bytes()).await;
+            let run = run_with_input(&["lint", "-", "-o", format], config.as_bytes()).await;
             assert_eq!(run.code, 1, "{run:?}");
             assert!(run.out.contains(says) && !format!("{run:?}").contains("s3cret"), "{run:?}");
         }
