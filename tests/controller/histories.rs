@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
-    support::{NODES, RULES, taint, taint_keys},
+    support::{NODES, RULES, Running, taint, taint_keys},
     tap::{Fate, Seen},
-    world::{Running, World, gate, tainted},
+    world::{World, gate, tainted},
 };
 
 const STEPS: usize = 60;

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    support::eventually,
+    support::{Running, eventually},
     tap::{Fate, Seen},
-    world::{Running, World},
+    world::World,
 };
 
 fn leases(namespace: &str) -> String {

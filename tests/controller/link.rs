@@ -13,9 +13,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    support::{NODES, RULES, eventually},
+    support::{NODES, RULES, Running, eventually, unelected},
     tap::{Fate, Seen},
-    world::{Running, World, unelected},
+    world::World,
 };
 
 #[tokio::test(start_paused = true)]

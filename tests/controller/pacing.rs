@@ -7,8 +7,9 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     status::held,
+    support::unelected,
     tap::{Fate, Seen},
-    world::{World, unelected},
+    world::World,
     writes::bans,
 };
 

@@ -7,9 +7,9 @@ use nodegate::{
 use serde_json::{Value, json};
 
 use crate::{
-    support::merged,
+    support::{Running, merged, unelected},
     tap::{Fate, Seen},
-    world::{AGENT, Running, World, elsewhere, gate, tainted, unelected},
+    world::{AGENT, World, elsewhere, gate, tainted},
 };
 
 pub fn held(status: &Value) -> usize {

@@ -6,9 +6,9 @@ use nodegate::controller::Options;
 use serde_json::json;
 
 use crate::{
-    support::{NODES, RULES},
+    support::{NODES, RULES, unelected},
     tap::{Fate, Seen},
-    world::{AGENT, World, gate, tainted, unelected},
+    world::{AGENT, World, gate, tainted},
 };
 
 pub async fn all_rules_go_in_one_write(w: World) {

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use nodegate::{
-    cluster::{Access, Api, Store, Watches},
-    controller::{self, Election},
+    cluster::{Access, Api, Store},
     demo::{self, Fleet},
     model::{Cluster, Key, Kind, Node},
 };
@@ -14,13 +13,13 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     scene::{INTENDED, findings},
-    support::{Json, NODES, RULES},
+    support::{Json, NODES, RULES, Running, unelected},
 };
 
 struct Demo {
     api: Json,
     store: Store,
-    _running: (Watches, DropGuard),
+    _running: (Running, DropGuard),
 }
 
 impl Demo {
@@ -28,11 +27,9 @@ impl Demo {
         let stop = CancellationToken::new();
         let client = demo::start(Fleet { nodes, ..Fleet::default() }, stop.clone()).unwrap();
         let (api, store) = (Api::from_client(client.clone(), Access::ReadWrite), Store::default());
-        let watches = Watches::start(&api, &store, Kind::ALL);
-        let options = controller::Options { election: Election::Off, ..Default::default() };
-        tokio::spawn(controller::run(api, store.clone(), options, stop.clone()));
+        let controller = Running::start(api, store.clone(), Kind::ALL, unelected());
         store.until(|cluster| cluster.is_live(Kind::ALL)).await;
-        Self { api: Json::new(client), store, _running: (watches, stop.drop_guard()) }
+        Self { api: Json::new(client), store, _running: (controller, stop.drop_guard()) }
     }
 
     async fn within(&self, seconds: u64, what: &str, holds: impl FnMut(&Cluster) -> bool) -> Cluster {

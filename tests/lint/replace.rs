@@ -17,9 +17,8 @@ use nodegate::{
     model::{self, Cluster, Kind, Rule, Timeline},
 };
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
-use crate::support::{self, ControlPlane, Json, PATIENCE, RULES, eventually, merged};
+use crate::support::{self, ControlPlane, Json, PATIENCE, RULES, Running, eventually, merged};
 
 const KINDS: [Kind; 3] = [Kind::Nodes, Kind::Rules, Kind::Leases];
 
@@ -58,11 +57,8 @@ impl Lab {
     }
 
     /// On watches of its own, as in a cluster.
-    fn enforce(&self) -> impl Sized + use<> {
-        let (store, stop) = (Store::default(), CancellationToken::new());
-        let watches = Watches::start(&self.api, &store, &KINDS);
-        tokio::spawn(controller::run(self.api.clone(), store, controller::Options::default(), stop.clone()));
-        (watches, stop.drop_guard())
+    fn enforce(&self) -> Running {
+        Running::start(self.api.clone(), Store::default(), &KINDS, controller::Options::default())
     }
 
     /// Nodes `POOL-both`, `POOL-old`, `POOL-new` and `POOL-none`, named for which of `Old` and `New` they fail.

@@ -14,6 +14,7 @@ pub mod programs;
 mod proxy;
 mod pty;
 mod run;
+mod running;
 mod usage;
 mod wait;
 
@@ -23,5 +24,6 @@ pub use objects::{condition, merged, node, pod, rule, rule_crd, taint, taint_key
 pub use proxy::Proxy;
 pub use pty::{Pty, PtyOptions, binary, command};
 pub use run::{Finished, finish, signal};
+pub use running::{Running, unelected};
 pub use usage::memory;
 pub use wait::{PATIENCE, eventually};

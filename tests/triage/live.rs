@@ -3,16 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nodegate::{
-    cluster::{Access, Api, Store, Watches},
-    controller::{self, Election},
+    cluster::{Access, Api, Store},
     model::{Kind, crd},
 };
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
 use crate::{
     fixtures::*,
-    support::{self, ControlPlane, Json, Options, PODS, RULES, eventually, merged},
+    support::{self, ControlPlane, Json, Options, PODS, RULES, Running, eventually, merged, unelected},
 };
 
 const APPS: &str = "/apis/apps/v1/namespaces/default";
@@ -21,12 +19,8 @@ const APPS: &str = "/apis/apps/v1/namespaces/default";
 async fn predictions_come_true() {
     let plane = ControlPlane::with(Options { scheduler: true, controllers: true, ..Options::default() }).await;
     plane.install_crd(crd()).await;
-    let (api, store, stop) =
-        (Api::from_client(plane.client(), Access::ReadWrite), Store::default(), CancellationToken::new());
-    let _watches = Watches::start(&api, &store, &[Kind::Nodes, Kind::Rules]);
-    let options = controller::Options { election: Election::Off, ..Default::default() };
-    let _stop_at_the_end = stop.clone().drop_guard();
-    tokio::spawn(controller::run(api, store, options, stop));
+    let api = Api::from_client(plane.client(), Access::ReadWrite);
+    let _controller = Running::start(api, Store::default(), &[Kind::Nodes, Kind::Rules], unelected());
 
     evicted_and_stranded_pods_are_those_previewed(&plane).await;
     the_fix_for_a_deadlock_lets_the_reporter_in(&plane).await;
