@@ -1,11 +1,10 @@
 //! The lint's verdicts against those of a real API server.
 
 use futures::{StreamExt, stream};
-use nodegate::model::crd;
 
 use crate::{
     reading::{lint, server_refuses},
-    support::{ControlPlane, RULES},
+    support::{ControlPlane, RULES, rule_crd},
 };
 
 /// For each part of a rule, ways to write it. The first is sound.
@@ -153,13 +152,7 @@ fn texts() -> Vec<String> {
 #[tokio::test]
 async fn refuses_exactly_what_the_server_refuses() {
     let plane = ControlPlane::start().await;
-    match std::env::var_os("NODEGATE_TEST_CRD") {
-        Some(path) => {
-            let other: serde_json::Value = serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
-            plane.install_crd(other).await;
-        }
-        None => plane.install_crd(crd()).await,
-    }
+    plane.install_crd(rule_crd()).await;
     let client = plane.client();
     let ask = async |text: String| {
         let request = http::Request::post(format!("{RULES}?dryRun=All&fieldValidation=Strict"));

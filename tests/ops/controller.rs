@@ -4,8 +4,8 @@ use nodegate::cluster::install::{Applied, install_crd};
 use serde_json::json;
 
 use crate::{
-    harness::{ANY_PORT, Daemon, RBAC, api_for, bind, get, run, run_offline, write_certificate},
-    support::{ControlPlane, Json, RULES, eventually, node, rule},
+    harness::{ANY_PORT, Daemon, api_for, get, run, run_offline, write_certificate},
+    support::{self, ControlPlane, Json, RBAC, RULES, eventually, node, rule},
 };
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/default/leases/ba65f13e.readiness.node.x-k8s.io";
@@ -80,8 +80,7 @@ async fn grant_upstreams_role(api: &Json, user: &str) {
         may(readiness, "nodereadinessrules/status", "get patch update"),
     ];
     let metadata = json!({"name": "upstream"});
-    api.create(&format!("{RBAC}/clusterroles"), &json!({"metadata": metadata, "rules": rules})).await;
-    bind(api, "upstream", user).await;
+    api.grant("upstream", &rules, support::user(user)).await;
     let rules = [may(&["coordination.k8s.io"], "leases", "get list watch create update patch delete")];
     api.create(&format!("{RBAC}/namespaces/default/roles"), &json!({"metadata": metadata, "rules": rules})).await;
     let (role, subjects) = (json!({"kind": "Role", "name": "upstream"}), json!([{"kind": "User", "name": user}]));

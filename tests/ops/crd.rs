@@ -167,12 +167,8 @@ async fn check_verdicts(api: &Json) {
 #[tokio::test]
 async fn the_crd_admits_what_upstreams_does() {
     let plane = ControlPlane::start().await;
-    // Set this to the file of another CRD to hold it to the same table.
-    let crd = match std::env::var_os("NODEGATE_TEST_CRD") {
-        Some(file) => serde_saphyr::from_str(&std::fs::read_to_string(file).unwrap()).unwrap(),
-        None => nodegate::model::crd(),
-    };
-    plane.install_crd(crd).await;
+    // `NODEGATE_TEST_CRD` holds another CRD to the same table.
+    plane.install_crd(crate::support::rule_crd()).await;
     check_verdicts(&plane.json()).await;
 
     let request = http::Request::get(format!("{RULES}/plain"))

@@ -22,7 +22,6 @@ use tokio::{
 use crate::support::{ControlPlane, Finished, Json, Options, PATIENCE, command, eventually, finish, signal};
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
-pub const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
 /// It looks for a Service's pods before it calls a webhook, so with none running it dials nothing.
 pub async fn plane_without_pods() -> ControlPlane {
@@ -38,13 +37,6 @@ async fn config_for(kubeconfig: &Path) -> kube::Config {
 
 pub async fn api_for(kubeconfig: &Path) -> Api {
     Api::new(config_for(kubeconfig).await, Access::ReadWrite, Prompts::Never)
-}
-
-pub async fn bind(api: &Json, role: &str, user: &str) {
-    let (name, subjects) = (format!("{role}-for-the-test"), json!([{"kind": "User", "name": user}]));
-    let binding =
-        json!({"metadata": {"name": name}, "roleRef": {"kind": "ClusterRole", "name": role}, "subjects": subjects});
-    api.create(&format!("{RBAC}/clusterrolebindings"), &binding).await;
 }
 
 /// The controllers' Lease, held for the next hour.

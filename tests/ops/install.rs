@@ -13,8 +13,8 @@ use strum::IntoEnumIterator;
 
 use crate::{
     controller::enforces_a_rule,
-    harness::{ANY_PORT, Daemon, api_for, bind, lease, plane_without_pods, printed, run, run_offline},
-    support::{CRDS, ControlPlane, Json, NODES, client_for, eventually},
+    harness::{ANY_PORT, Daemon, api_for, lease, plane_without_pods, printed, run, run_offline},
+    support::{CRDS, ControlPlane, Json, NODES, client_for, eventually, user},
 };
 
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/nrr-system/deployments/nodegate";
@@ -79,11 +79,11 @@ async fn the_printed_roles_are_enough_and_no_more() {
     assert_eq!(scraper.try_get("/metrics").await.unwrap_err().code, 403);
     let tokenless = controller.secure_metrics(&plane.identity("nobody", &[])).await;
     assert_eq!(tokenless.try_get("/metrics").await.unwrap_err().code, 401);
-    bind(&api, "nodegate-metrics-reader", "system:serviceaccount:default:prometheus").await;
+    api.bind("prometheus", "nodegate-metrics-reader", user("system:serviceaccount:default:prometheus")).await;
     let page = eventually("metrics", || async { scraper.try_get("/metrics").await.ok() }).await;
     assert!(page.as_str().unwrap().contains(&format!("leader_election_master_status{{name=\"{LEASE_NAME}\"}} 1")));
 
-    bind(&api, "nodegate-viewer", "on-call").await;
+    api.bind("on-call", "nodegate-viewer", user("on-call")).await;
     let identity = plane.identity("on-call", &[]);
     let (viewer, kinds) = (api_for(&identity).await, Kind::iter().collect::<Vec<_>>());
     let cluster = eventually("the viewer to see every kind", || async {

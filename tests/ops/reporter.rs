@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
 
 use crate::{
-    harness::{ANY_PORT, Daemon, RBAC, bind, get, run_offline, write_certificate},
-    support::{ControlPlane, Json, Options, eventually, node},
+    harness::{ANY_PORT, Daemon, get, run_offline, write_certificate},
+    support::{ControlPlane, Json, Options, eventually, node, user},
 };
 
 /// Answers /ready with a status of the test's choosing, to a caller who knows the password, and echoes that.
@@ -104,13 +104,8 @@ async fn follows_the_endpoint_and_keeps_its_secrets(plane: &ControlPlane) {
 async fn beats_as_its_node_with_get_and_update_alone(plane: &ControlPlane) {
     let (api, component) = (plane.json(), Component::start(None).await);
     let may = |resource, verb| json!({"apiGroups": [""], "resources": [resource], "verbs": [verb]});
-    for (user, role, rules) in [
-        ("reporter", "impersonator", vec![may("users", "impersonate")]),
-        ("system:node:a", "own-status", vec![may("nodes", "get"), may("nodes/status", "update")]),
-    ] {
-        api.create(&format!("{RBAC}/clusterroles"), &json!({"metadata": {"name": role}, "rules": rules})).await;
-        bind(&api, role, user).await;
-    }
+    api.grant("impersonator", &[may("users", "impersonate")], user("reporter")).await;
+    api.grant("own-status", &[may("nodes", "get"), may("nodes/status", "update")], user("system:node:a")).await;
     let taken = format!("127.0.0.1:{}", component.port);
     let settings = [("IMPERSONATE_NODE", "true"), ("HEARTBEAT_PERIOD", "1.5s"), ("METRICS_BIND_ADDRESS", &taken)];
     let daemon = reporter(&plane.identity("reporter", &[]), "Beat", &component.url("http", "/ready"), &settings);

@@ -10,6 +10,7 @@ pub const NODES: &str = "/api/v1/nodes";
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const RULES: &str = "/apis/readiness.node.x-k8s.io/v1alpha1/nodereadinessrules";
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+pub const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
 const JSON: &str = "application/json";
 
@@ -139,6 +140,18 @@ impl Json {
                 answer => return accepted(name, answer),
             }
         }
+    }
+
+    /// Creates a ClusterRole with these rules, and binds it to `subject`.
+    pub async fn grant(&self, role: &str, rules: &[Value], subject: Value) {
+        self.create(&format!("{RBAC}/clusterroles"), &json!({"metadata": {"name": role}, "rules": rules})).await;
+        self.bind(role, role, subject).await;
+    }
+
+    pub async fn bind(&self, name: &str, role: &str, subject: Value) {
+        let role = json!({"kind": "ClusterRole", "name": role});
+        let binding = json!({"metadata": {"name": name}, "roleRef": role, "subjects": [subject]});
+        self.create(&format!("{RBAC}/clusterrolebindings"), &binding).await;
     }
 
     /// Sets one condition of a node, as a reporter would.

@@ -19,8 +19,8 @@ mod usage;
 mod wait;
 
 pub use control_plane::{ControlPlane, Options, client_for};
-pub use json::{CRDS, Json, NODES, PODS, RULES, Refusal, pods_in};
-pub use objects::{condition, merged, node, pod, rule, rule_crd, taint, taint_keys};
+pub use json::{CRDS, Json, NODES, PODS, RBAC, RULES, Refusal, pods_in};
+pub use objects::{condition, merged, node, pod, rule, rule_crd, taint, taint_keys, user};
 pub use proxy::Proxy;
 pub use pty::{Pty, PtyOptions, binary, command};
 pub use run::{Finished, finish, signal};

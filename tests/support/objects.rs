@@ -69,6 +69,11 @@ pub fn pod(name: &str, node: &str, app: &str) -> Value {
     })
 }
 
+/// A subject of a role binding.
+pub fn user(name: &str) -> Value {
+    json!({"kind": "User", "name": name})
+}
+
 /// A taint with the value `pending`.
 pub fn taint(key: &str, effect: &str) -> Value {
     json!({"key": key, "value": "pending", "effect": effect})

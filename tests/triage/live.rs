@@ -158,15 +158,8 @@ async fn the_fix_for_a_deadlock_lets_the_reporter_in(plane: &ControlPlane) {
 }
 
 async fn a_user_who_may_not_list_pods_is_told_so(plane: &ControlPlane) {
-    let (api, rbac) = (plane.json(), "/apis/rbac.authorization.k8s.io/v1");
     let rights = json!({"apiGroups": ["*"], "resources": ["nodes", "nodereadinessrules"], "verbs": ["list"]});
-    api.create(&format!("{rbac}/clusterroles"), &json!({"metadata": {"name": "few"}, "rules": [rights]})).await;
-    let binding = json!({
-        "metadata": {"name": "few"},
-        "roleRef": {"kind": "ClusterRole", "name": "few"},
-        "subjects": [{"kind": "User", "name": "guest"}],
-    });
-    api.create(&format!("{rbac}/clusterrolebindings"), &binding).await;
+    plane.json().grant("few", &[rights], support::user("guest")).await;
     let kubeconfig = plane.identity("guest", &[]);
     let guest = Json::new(support::client_for(&kubeconfig).await);
     eventually("the role to take effect", || async { guest.try_get(RULES).await.is_ok() }).await;

@@ -14,8 +14,6 @@ use serde_json::{Value, json};
 
 use crate::{command::run, support::*, *};
 
-const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-
 async fn start(node_restriction: bool) -> ControlPlane {
     ControlPlane::with(Options { node_restriction, audit: Some("Request"), ..Options::default() }).await
 }
@@ -41,13 +39,6 @@ fn metadata(map: &str, key: &str, value: impl Into<Value>) -> Value {
 
 async fn seen(plane: &ControlPlane, name: &str) -> Node {
     serde_json::from_value(plane.json().node(name).await).unwrap()
-}
-
-async fn bind(plane: &ControlPlane, name: &str, rule: Value, subject: Value) {
-    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name});
-    plane.json().create(&format!("{RBAC}/clusterroles"), &json!({"metadata": {"name": name}, "rules": [rule]})).await;
-    let binding = json!({"metadata": {"name": name}, "roleRef": role, "subjects": [subject]});
-    plane.json().create(&format!("{RBAC}/clusterrolebindings"), &binding).await;
 }
 
 async fn audit(kubeconfig: &Path, flags: &[&str]) -> Value {
@@ -78,7 +69,7 @@ async fn with_the_plugin_on() {
 
     // Someone who may only list nodes learns that the rest is unknown. Their refused probe is not NodeRestriction's.
     let nodes = json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]});
-    bind(&plane, "viewer", nodes, json!({"kind": "User", "name": "viewer"})).await;
+    plane.json().grant("viewer", &[nodes], user("viewer")).await;
     let viewer = acting_as(&plane, "viewer", &[]).await;
     eventually("the binding to count", || async { viewer.try_get(NODES).await.is_ok() }).await;
     let report = audit(&plane.identity("viewer", &[]), &["--probe"]).await;
@@ -94,9 +85,9 @@ async fn with_the_plugin_on() {
     kubelet.merge_patch(&as_kubelet("n"), &metadata("annotations", BOOTSTRAP, "true")).await;
     let status = json!({"apiGroups": [""], "resources": ["nodes/status"], "verbs": ["patch"]});
     let account = json!({"kind": "ServiceAccount", "namespace": "default", "name": "reporter"});
-    bind(&plane, "reporter", status, account).await;
+    plane.json().grant("reporter", &[status], account).await;
     let secrets = json!({"apiGroups": ["*"], "resources": ["secrets"], "verbs": ["*"]});
-    bind(&plane, "nosy", secrets, json!({"kind": "Group", "name": "system:nodes"})).await;
+    plane.json().grant("nosy", &[secrets], json!({"kind": "Group", "name": "system:nodes"})).await;
     let reporter = acting_as(&plane, "system:serviceaccount:default:reporter", &[]).await;
     let status = format!("{NODES}/n/status");
     eventually("the reporter to set a label", || async { reporter.try_merge_patch(&status, &crown).await.is_ok() })
