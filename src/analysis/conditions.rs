@@ -1,10 +1,12 @@
 //! Conditions over time, and in words.
 
+use std::cell::LazyCell;
+
 use chrono::TimeDelta;
 
 use crate::{
     gate::Check,
-    model::{Condition, Node, Since, Time, clip},
+    model::{Cluster, Condition, Node, Since, Time, clip},
 };
 
 /// How long a node may take to start up, or a failure to mend, before it counts as stuck.
@@ -14,6 +16,13 @@ const FLAPS: usize = 4;
 
 pub fn is_new(node: &Node, now: Time) -> bool {
     node.created.is_some_and(|created| now - created < PATIENCE)
+}
+
+/// Tells the nodes that are new to a cluster that has older ones, and so may still be getting their labels and
+/// reporters. Where all are new, as in a cluster made for a trial, waiting would hide every mistake.
+pub fn joining(cluster: &Cluster, now: Time) -> impl Fn(&Node) -> bool {
+    let settled = LazyCell::new(move || cluster.nodes.values().any(|node| !is_new(node, now)));
+    move |node| is_new(node, now) && *settled
 }
 
 /// How often we saw it change lately, if that is often enough to be flapping.

@@ -236,7 +236,7 @@ impl Record {
             let mut fields = json!(finding);
             fields["label"] = json!(finding.label);
             fields["details"] =
-                finding.details.iter().map(|line| json!({"about": line.label, "text": line.text})).collect();
+                finding.details.iter().map(|line| json!({"label": line.label, "text": line.text})).collect();
             fields
         });
         json!({

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use color_eyre::eyre::{Result, bail};
+use color_eyre::eyre::{Result, WrapErr, bail};
 
 use super::Globals;
 use crate::{
@@ -69,11 +69,18 @@ impl Args {
         // NO_COLOR has had its say in the choice of theme. Left to crossterm, it would wipe bold and reverse too.
         crossterm::style::force_color_output(true);
         let settings = Settings {
-            theme: Theme::load(self.theme.as_deref().or(config.theme.as_deref()).unwrap_or(plain))?,
-            keymap: Keymap::load(self.keymap.as_deref().or(config.keymap.as_deref()).unwrap_or("default"))?,
+            theme: chosen(&self.theme, &config.theme, plain, Theme::load)?,
+            keymap: chosen(&self.keymap, &config.keymap, "default", Keymap::load)?,
             ascii: self.ascii || config.ascii.unwrap_or(not_unicode),
             trusted_prefixes: config.trusted_prefixes.clone().into(),
         };
         Ok((Connector { target: globals.target.clone(), readonly: globals.readonly, config }, settings))
+    }
+}
+
+fn chosen<T>(flag: &Option<String>, setting: &Option<String>, default: &str, load: fn(&str) -> Result<T>) -> Result<T> {
+    match (flag, setting) {
+        (None, Some(name)) => load(name).wrap_err_with(|| format!("config.toml names {name:?}")),
+        _ => load(flag.as_deref().unwrap_or(default)),
     }
 }

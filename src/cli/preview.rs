@@ -50,8 +50,9 @@ pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: 
     let cluster = report::whole_cluster(globals).await?;
     if let Some(name) = &rule {
         report::require(&cluster, Kind::Rules)?;
-        let rule =
-            cluster.rules.get(name.as_str()).ok_or_else(|| report::no_such("rule", name, cluster.rules.keys()))?;
+        // As kubectl prints it, with its kind in front.
+        let name = name.rsplit('/').next().unwrap_or(name);
+        let rule = cluster.rules.get(name).ok_or_else(|| report::no_such("rule", name, cluster.rules.keys()))?;
         rules.push(Rule::clone(rule));
     }
     let now = report::now(&cluster);
@@ -157,7 +158,7 @@ fn as_json(radius: &BlastRadius) -> Value {
             evicted.sort_by_key(|eviction| &eviction.pod.key);
             evicted.into_iter().map(eviction_json).collect()
         }),
-        "maybeEvicted": pods(&|pods| json!(pods.uncertain)),
+        "maybeEvicted": pods(&|pods| pods.maybe().map(|pod| json!(pod)).collect()),
         "stranded": pods(&|pods| {
             let mut stranded: Vec<&Key> = pods.with(Replacement::Stranded).map(|pod| &pod.key).collect();
             stranded.sort();

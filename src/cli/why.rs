@@ -73,7 +73,7 @@ pub async fn run(Args { subject, output, fail_on }: Args, globals: &Globals) -> 
                 "node": pod.node,
                 "fits": why.fits,
                 "blockedOnlyByReadiness": why.blocked_only_by_readiness,
-                "byReadiness": why.by_readiness,
+                "byReadiness": (!why.in_doubt).then_some(why.by_readiness),
                 "notModelled": why.unmodelled.iter().map(ToString::to_string).collect::<Vec<_>>(),
                 "cause": why.cause,
             });

@@ -92,7 +92,7 @@ pub(super) fn parse_toml<T: DeserializeOwned>(origin: &str, text: &str) -> Resul
 /// An error that names the file and the line of the byte at `offset`.
 pub(super) fn mistake(origin: &str, text: &str, offset: usize, cause: &str) -> color_eyre::Report {
     let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-    eyre!("{origin}:{line}: {}", cause.trim())
+    eyre!("{origin}:{line}: {}", cause.trim().replace("unknown variant", "unknown name"))
 }
 
 #[cfg(test)]

@@ -24,6 +24,11 @@ pub struct Editing {
 }
 
 impl Editing {
+    /// The rule to preview. A label whose value is not typed yet would be dropped, and the rule select too much.
+    pub fn rule(&self) -> Option<Arc<Rule>> {
+        self.editor.rule().filter(|_| self.editor.problems().iter().all(|problem| problem.kind != "no-value"))
+    }
+
     pub fn topic(&self) -> Option<Topic> {
         Some(Topic::Draft(self.last_good.clone()?, self.scenario))
     }

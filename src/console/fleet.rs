@@ -76,6 +76,13 @@ pub struct Gate {
     unmet: u64,
 }
 
+impl Gate {
+    pub fn unmet_conditions(&self) -> impl Iterator<Item = &Str> {
+        let needs = self.rule.spec.conditions.iter().zip(0..u64::BITS);
+        needs.filter(|(_, i)| self.unmet >> i & 1 == 1).map(|(need, _)| &need.kind)
+    }
+}
+
 impl NodeRow {
     fn new(node: &Arc<Node>, cluster: &Cluster, rules: &[Arc<Rule>], trusted: &[String], now: Time) -> Self {
         let mut recheck = None;
@@ -125,6 +132,8 @@ impl NodeRow {
 pub struct Tally {
     pub selected: usize,
     pub held: usize,
+    /// They fail it and are not held.
+    pub failing: usize,
     /// By the index of the condition.
     unmet: Vec<usize>,
     /// The most nodes held in each span, oldest first.
@@ -232,6 +241,8 @@ impl Fleet {
             step(&mut tally.selected);
             if gate.held {
                 step(&mut tally.held);
+            } else if gate.unmet != 0 {
+                step(&mut tally.failing);
             }
             let failing = tally.unmet.iter_mut().zip(0..u64::BITS).filter(|(_, i)| gate.unmet >> i & 1 == 1);
             failing.for_each(|(sum, _)| step(sum));

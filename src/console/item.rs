@@ -40,6 +40,8 @@ pub struct Cursor {
     pub top: usize,
     /// What it follows from row to row.
     pub item: Option<Item>,
+    /// A key has been pressed in this view.
+    pub in_use: bool,
     /// What it goes to when that appears, unless it is moved first.
     pub wanted: Option<Item>,
 }
@@ -66,10 +68,10 @@ impl State {
         } else {
             self.items = self.list_items(&Filter::words(self.tab().filter.text()));
         }
-        let Cursor { index, item, wanted, .. } = &self.tab().cursor;
+        let Cursor { index, item, wanted, in_use, .. } = &self.tab().cursor;
         let found = match item {
             // What arrives at the top is the thing to look at, until the user may be about to act on a row.
-            _ if *index == 0 && (self.view == View::Timeline || !self.key_pressed) => None,
+            _ if *index == 0 && (self.view == View::Timeline || !in_use) => None,
             Some(Item::Node(name)) => self.fleet.rows.get(name).and_then(|row| self.nodes.position(row).ok()),
             Some(item) => self.items.iter().position(|other| other == item),
             None => None,

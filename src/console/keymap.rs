@@ -130,6 +130,9 @@ impl Keymap {
     }
 
     fn no_such_action(&self, layer: Layer, name: &str) -> String {
+        if let Some((home, _)) = self.0.keys().find(|(_, action)| action.to_string() == name) {
+            return format!("[{layer}] has no action {name:?}; it is in [{home}]");
+        }
         let names = self.actions(layer).map(|action| action.to_string());
         let nearest = names.min_by_key(|known| strsim::damerau_levenshtein(known, name)).unwrap_or_default();
         format!("[{layer}] has no action {name:?}; the nearest is {nearest}")
@@ -201,7 +204,7 @@ mod tests {
             ("[browse]\nyaml = 3", "mine.toml:2: expected a key"),
             ("[editor]\nsave = 's'", "mine.toml:2: \"s\" types text"),
             ("[editor]\nnodes = 'f2'", "mine.toml:2: [editor] has no action"),
-            ("\n[brows]", "mine.toml:2: unknown variant `brows`"),
+            ("\n[brows]", "mine.toml:2: unknown name `brows`"),
         ] {
             let error = over_default(text).unwrap_err().to_string();
             assert!(error.starts_with(expected), "{error}");

@@ -34,6 +34,8 @@ pub enum Message {
     Drafts(Vec<Draft>),
     Opened(PathBuf, String),
     Saved(PathBuf),
+    NotOpened(PathBuf, String),
+    NotSaved(PathBuf, String),
     /// Saving there would overwrite another file.
     InTheWay(PathBuf),
     /// The text that came back from `$EDITOR`.

@@ -81,9 +81,10 @@ impl NodeList {
         let states = [row.health.word(), if node.cordoned { "cordoned" } else { "" }];
         let names = [&node.name, &node.software.kubelet_version].into_iter().chain(node.pool()).chain(node.zone());
         let names = names.chain(row.holders().map(|rule| &rule.name)).chain(node.taints.iter().map(|taint| &taint.key));
+        let unmet = row.gates.iter().flat_map(|gate| gate.unmet_conditions());
         in_scope
             && self.filter.selector.as_ref().is_none_or(|selector| selector.matches(&node.labels))
-            && self.filter.admits_parts(names.chain(&row.flags).map(Str::as_str).chain(states))
+            && self.filter.admits_parts(names.chain(unmet).chain(&row.flags).map(Str::as_str).chain(states))
     }
 
     fn compare(&self, a: &NodeRow, b: &NodeRow) -> Ordering {

@@ -26,6 +26,7 @@ pub struct Dialog {
     pub acknowledged: Option<Preview>,
     pub asked_again: bool,
     pub typed: Input,
+    pub mistyped: bool,
     pub scroll: usize,
 }
 
@@ -37,6 +38,7 @@ impl Dialog {
             preview: None,
             acknowledged: None,
             asked_again: false,
+            mistyped: false,
             typed: Input::default(),
             scroll: 0,
         })

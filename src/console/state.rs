@@ -126,7 +126,6 @@ pub struct State {
     pub(super) items: Vec<Item>,
     pub(super) marks: BTreeSet<Str>,
     pub(super) pane_shown: bool,
-    pub(super) key_pressed: bool,
     pub(super) typing_filter: bool,
     pub(super) pages: Vec<Page>,
     /// The latest sheet that had to be worked out or fetched.
@@ -159,7 +158,6 @@ impl State {
             tabs: Default::default(),
             items: vec![],
             marks: BTreeSet::new(),
-            key_pressed: false,
             typing_filter: false,
             pages: vec![],
             answered: None,

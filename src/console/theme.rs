@@ -158,7 +158,7 @@ mod tests {
         for (text, expected) in [
             ("\nbad = 'rde'", "mine.toml:2: \"rde\" is not a colour"),
             ("bad = 'red on'", "mine.toml:1: \"on\" needs"),
-            ("good = ''\nevil = 'red'", "mine.toml:2: unknown variant `evil`"),
+            ("good = ''\nevil = 'red'", "mine.toml:2: unknown name `evil`"),
         ] {
             let error = over_default(text).unwrap_err().to_string();
             assert!(error.starts_with(expected), "{error}");

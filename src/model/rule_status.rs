@@ -129,3 +129,10 @@ impl RuleStatus {
         hasher.finish()
     }
 }
+
+impl NodeFailure {
+    /// Short enough for one line.
+    pub fn cause(&self) -> &str {
+        self.message.as_ref().or(self.reason.as_ref()).map_or("", |text| super::clip(text, 300))
+    }
+}

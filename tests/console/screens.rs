@@ -196,3 +196,19 @@ fn a_taint_is_no_orphan_while_the_rules_cannot_be_read() {
     driver.keys("2p").shows("◇ tainted").cluster.feed_mut(Kind::Rules).outage = outage(Cause::Absent);
     driver.show(Touched { feeds: true, ..Touched::default() }).shows("◆ orphan taint");
 }
+
+#[test]
+fn the_editor_marks_a_condition_that_nobody_reports_and_waits_for_a_labels_value() {
+    let mut driver = Driver::new(cluster_of(&[agent("a", "True", false), agent("b", "True", false)], &[]), 160, 40);
+    let text = serde_saphyr::to_string(&rule("gate", &[("Agnet", "True")], &[("pool", "a")])).unwrap();
+    driver.send(Message::Opened("gate.yaml".into(), text.clone())).shows("1 selected");
+    let line = text.lines().position(|line| line.contains("Agnet")).unwrap() + 1;
+    driver.shows(&format!("line {line}: no selected node reports Agnet"));
+    driver.send(Message::Edited(text.replace("pool: a", "pool:"))).shows("Old preview").shows("1 selected");
+}
+
+#[test]
+fn a_rule_that_nobody_enforces_does_not_look_done() {
+    Driver::new(cluster_of(&[agent("a", "False", false), agent("b", "True", false)], &[gate()]), 140, 24)
+        .shows("█████░░░░░ 2/2 released, 1 failing");
+}

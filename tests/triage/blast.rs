@@ -177,3 +177,28 @@ fn equal_pods_are_stranded_exactly_when_the_room_runs_out() {
         assert_eq!(stranded, evicted.saturating_sub(room), "seed {seed}");
     }
 }
+
+#[test]
+fn brakes_hide_no_eviction() {
+    let mut fresh = bad("a");
+    fresh["status"]["conditions"][1]["lastTransitionTime"] = ago(1).into();
+    let objects =
+        [fresh, good("b", "8"), good("c", "8"), pod("p", "a", "web", json!({})), bare(pod("q", "c", "x", json!({})))];
+
+    let waiting = radius(&objects, &annotated(agent(), "nodegate/hold-after", "3m"), Scenario::Now);
+    let evicted: Vec<_> = waiting.pods.iter().flat_map(|pods| &pods.evicted).map(|it| it.after_seconds).collect();
+    assert_eq!((&waiting.to_add[..], waiting.due, evicted), (&["a".into()][..], 1, vec![120]));
+
+    let limited = radius(&objects, &annotated(agent(), "nodegate/max-held", "1"), Scenario::AllFail);
+    assert_eq!(limited.summary(), "would hold 1, evict 1 pod, put 1 pod at risk");
+    assert_has(&text(&limited.remarks()), "could be held instead: default/q");
+}
+
+#[test]
+fn holding_most_nodes_is_a_finding() {
+    let kinds = |nodes: &[Value]| {
+        radius(nodes, &agent(), Scenario::Now).findings().iter().map(|it| it.kind).collect::<Vec<_>>()
+    };
+    assert_eq!(kinds(&[bad("a"), bad("b"), good("c", "8")]), ["holds-most"]);
+    assert!(kinds(&[bad("a"), good("c", "8")]).is_empty());
+}

@@ -215,3 +215,43 @@ fn a_fix_keeps_odd_names_as_single_words() {
     let words = shlex::split(found[0].fix.as_ref().unwrap()).unwrap();
     assert_eq!(words, ["kubectl", "taint", "nodes", "a; b", "readiness.k8s.io/$(x)\\n':NoSchedule-"]);
 }
+
+#[test]
+fn a_node_that_joins_may_wait_for_its_label_or_its_reporter() {
+    let gpu = with_spec(rule("gpu", "GPUReady"), json!({"nodeSelector": {"matchLabels": {"pool": "gpu"}}}));
+    let ready = node("old", &[("pool", "gpu"), ("found", "true")], &[("GPUReady", "True")]);
+    let choosy = merged(
+        reporter("r", "GPUReady", &["gpu"]),
+        json!({"spec": {"template": {"spec": {"nodeSelector": {"found": "true"}}}}}),
+    );
+    for (labels, others, kind) in [
+        (&[][..], vec![ready.clone()], "orphan-taint"),
+        (&[("pool", "gpu")], vec![ready, choosy], "deadlock"),
+        (&[("pool", "gpu")], vec![passing("old")], "unreported-condition"),
+    ] {
+        let kinds = |minutes| {
+            let new = merged(
+                held(node("new", labels, &[]), &[&gpu]),
+                json!({"metadata": {"creationTimestamp": ago(minutes)}}),
+            );
+            findings(&[&[gpu.clone(), new], &others[..]].concat()).iter().map(|it| it.kind).collect::<Vec<_>>()
+        };
+        assert_eq!((kinds(1), kinds(20)), (vec![], vec![kind]));
+    }
+}
+
+#[test]
+fn a_refused_write_a_dead_kubelet_and_a_misspelt_brake_are_named() {
+    let failure = json!({"nodeName": "a", "message": "denied by policy", "lastEvaluationTime": ago(0)});
+    let refused =
+        findings(&[merged(cni(), json!({"status": {"failedNodes": [failure]}})), held(passing("a"), &[&cni()])]);
+    assert_eq!(brief(&refused), ["error write-failed cni a"]);
+    assert_has(&refused[0].message, "denied by policy");
+
+    let dead = held(node("x", &[], &[("Ready", "Unknown"), ("CNIReady", "False")]), &[&cni()]);
+    assert_has(&findings(&[cni(), passing("a"), dead])[0].message, "the kubelet has stopped reporting");
+    assert_has(
+        &findings(&[annotated(cni(), "nodegate/max_held", "1"), passing("a")])[0].message,
+        "write nodegate/max-held",
+    );
+}

@@ -143,3 +143,13 @@ fn floods_are_refused_but_a_large_list_is_not() {
     let cluster = load(format!("apiVersion: v1\nkind: NodeList\nitems:\n{}", items.collect::<String>())).unwrap();
     assert_eq!(cluster.nodes.len(), 300);
 }
+
+#[test]
+fn a_node_whose_clock_is_ahead_does_not_set_the_time() {
+    let mut ahead = node("c", &[], &[]);
+    ahead["status"]["conditions"][0]["lastHeartbeatTime"] = ago(-60).into();
+    let saved_at = |lease| load(json!([nodes(), [ahead, lease]]).to_string()).unwrap().saved_at.unwrap();
+    assert_eq!(saved_at(lease(0)), now());
+    // A Lease that lapsed long ago says nothing of the time.
+    assert!(saved_at(lease(600)) > now());
+}

@@ -55,7 +55,8 @@ fn says_what_the_cause_is_when_it_is_not_readiness() {
         let why = why(&gpu_pool(), spec);
         assert!(!why.by_readiness, "{cause}");
         assert_has(&why.cause, cause);
-        assert_has(&text(&why.remarks), "readiness is not the cause");
+        let verdict = if cause.contains("volumes") { "may be readiness" } else { "readiness is not the cause" };
+        assert_has(&text(&why.remarks), verdict);
     }
 }
 
@@ -121,4 +122,14 @@ fn pending_pods_are_listed_by_workload_with_readiness_first() {
     assert_eq!(rows, [("deploy/web".into(), 2, 3, true), ("pod/big".into(), 1, 1, false)]);
     assert_eq!(pending[0].pods[0].key.name, "web-3");
     assert_has(&pending[0].cause, "readiness.k8s.io/gpu");
+}
+
+#[test]
+fn with_a_volume_and_a_held_node_the_cause_is_unknown() {
+    let cni = rule("cni", "CNIReady");
+    let objects =
+        [node("a", &[], &[("CNIReady", "True")]), held(node("b", &[], &[("CNIReady", "False")]), &[&cni]), cni];
+    let tied = why(&objects, json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}));
+    assert!(tied.in_doubt && !why(&objects, json!({})).in_doubt);
+    assert_has(&text(&tied.remarks), "CNIReady is False");
 }

@@ -4,6 +4,7 @@ mod fleet;
 mod pods;
 mod remarks;
 
+use chrono::TimeDelta;
 use foldhash::HashSet;
 use serde::Serialize;
 
@@ -39,7 +40,7 @@ pub struct BlastRadius {
     pub to_remove: Vec<Str>,
     /// Failing, but beyond `nodegate/max-held`.
     pub spared: Vec<Str>,
-    /// Failing, and to be held once `nodegate/hold-after` has passed.
+    /// How many of `to_add` are held only once `nodegate/hold-after` has passed.
     pub due: usize,
     /// Failing, but exempt or done with their bootstrap.
     pub immune: usize,
@@ -58,17 +59,20 @@ pub struct BlastRadius {
 /// What `rule` would do if it were enforcing, in place of any rule of the same name.
 pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Time) -> BlastRadius {
     let rule = &as_enforced(cluster, rule);
-    let acting = match scenario {
-        Scenario::Now => rule.clone(),
-        Scenario::AllFail => unsatisfiable(rule),
+    let mut acting = if scenario == Scenario::Now { rule.clone() } else { unsatisfiable(rule) };
+    // A node that is waited for is held all the same, only later.
+    acting.brakes.hold_after = None;
+    let wait = |node: &Node| match evaluate(rule, node, now).map(|verdict| verdict.standing) {
+        Some(Standing::HoldDue(at)) => at - now,
+        Some(Standing::Met | Standing::ReleaseDue(_)) => rule.brakes.hold_after.unwrap_or_default(),
+        _ => TimeDelta::zero(),
     };
+    let wait = |node: &Node| wait(node).as_seconds_f64().ceil() as u64;
     let Outcome { to_add, to_remove, spared } = outcome(cluster, &acting, now);
     let selected: Vec<_> = cluster.selected_by(rule).collect();
-    let (mut due, mut immune) = (0, 0);
-    for verdict in selected.iter().filter_map(|node| evaluate(&acting, node, now)).filter(|verdict| !verdict.held) {
-        due += usize::from(matches!(verdict.standing, Standing::HoldDue(_)));
-        immune += usize::from(matches!(verdict.standing, Standing::Exempt(_) | Standing::Bootstrapped));
-    }
+    let open = selected.iter().filter_map(|node| evaluate(&acting, node, now)).filter(|verdict| !verdict.held);
+    let immune =
+        open.filter(|verdict| matches!(verdict.standing, Standing::Exempt(_) | Standing::Bootstrapped)).count();
 
     let taint = &rule.spec.taint;
     let mut slots = Slot::all(cluster);
@@ -80,12 +84,16 @@ pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Tim
             slot.taints.to_mut().retain(|other| !other.same_as(taint));
         }
     }
+    let due = selected.iter().filter(|node| adding.contains(&node.name) && wait(node) > 0).count();
     let pods_read = cluster.feed(Kind::Pods).is_live();
     let capacity = fleet::capacity(&slots, pods_read);
     let lifted = selected.iter().filter(|node| removing.contains(&node.name)).count();
     let pods = match taint.effect {
         Effect::NoExecute if !pods_read => None,
-        Effect::NoExecute if !to_add.is_empty() => Some(pods::impact(cluster, rule, slots, &adding)),
+        Effect::NoExecute if !to_add.is_empty() => Some(PodImpact {
+            by_chance: pods::exposed(cluster, taint, &spared),
+            ..pods::impact(cluster, rule, slots, &adding, wait)
+        }),
         _ => Some(PodImpact::none()),
     };
     BlastRadius {
@@ -110,12 +118,11 @@ pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Tim
     }
 }
 
-/// The rule as if every node had long been failing it, so that the planner itself says what the brakes allow.
+/// The rule as if every node were failing it, so that the planner itself says what the brakes allow.
 fn unsatisfiable(rule: &Rule) -> Rule {
     let mut rule = rule.clone();
     let never = Status::Other("never".into());
     rule.spec.conditions = vec![Need { kind: Str::default(), required_status: never, default_status: None }];
-    rule.brakes.hold_after = None;
     rule
 }
 
@@ -129,12 +136,16 @@ impl BlastRadius {
     pub fn summary(&self) -> String {
         let mut effects = Vec::new();
         for (verb, nodes) in [("hold", &self.to_add), ("release", &self.to_remove)] {
-            effects.extend((!nodes.is_empty()).then(|| format!("{verb} {}", nodes.len())));
+            let more = if verb == "hold" && self.held > nodes.len() { " more" } else { "" };
+            effects.extend((!nodes.is_empty()).then(|| format!("{verb} {}{more}", nodes.len())));
         }
         match self.evictions() {
             None if !self.to_add.is_empty() => effects.push("evict an unknown number of pods".into()),
             Some(pods @ 1..) => effects.push(format!("evict {}", count(pods, "pod"))),
             _ => {}
+        }
+        if let Some(pods @ 1..) = self.pods.as_ref().map(|pods| pods.maybe().count()) {
+            effects.push(format!("put {} at risk", count(pods, "pod")));
         }
         if effects.is_empty() { "would change nothing".into() } else { format!("would {}", effects.join(", ")) }
     }
@@ -143,26 +154,29 @@ impl BlastRadius {
     pub fn dangers(&self) -> Vec<String> {
         let eviction = match &self.pods {
             None => Some("its taint evicts, and pods could not be read".to_owned()),
-            Some(pods) => match (pods.live().count(), pods.uncertain.len()) {
+            Some(pods) => match (pods.live().count(), pods.maybe().count()) {
                 (0, 0) => None,
                 (0, maybe) => Some(format!("it may evict {}", count(maybe, "pod"))),
                 (sure, _) => Some(format!("it evicts {}", count(sure, "pod"))),
             },
         };
         let deadlocks = self.deadlocks.iter().map(|finding| format!("it deadlocks: {}", finding.message));
-        let holds = self.held + self.due;
-        let most = (holds * 2 > self.selected)
-            .then(|| format!("it holds {holds} of {}", count(self.selected, "selected node")));
-        eviction.into_iter().chain(deadlocks).chain(most).collect()
+        eviction.into_iter().chain(deadlocks).chain(self.holds_most().map(|most| format!("it {most}"))).collect()
     }
 
-    /// The harm to pods, for reports whose exit code should tell of it.
+    fn holds_most(&self) -> Option<String> {
+        (self.held * 2 > self.selected)
+            .then(|| format!("holds {} of {}", self.held, count(self.selected, "selected node")))
+    }
+
+    /// The harm done, for reports whose exit code should tell of it.
     pub fn findings(&self) -> Vec<Finding> {
         let harms = self.pods.as_ref().map(|pods| {
             let breached = pods.breached_budgets.as_ref().map_or(0, Vec::len);
             let stranded = pods.with(Replacement::Stranded).count();
             let harms = [
                 ("evicts", pods.live().count(), "pod"),
+                ("may evict", pods.maybe().count(), "pod"),
                 ("strands", stranded, "replacement"),
                 ("breaches", breached, "budget"),
             ];
@@ -170,11 +184,14 @@ impl BlastRadius {
             harms.map(|(verb, number, noun)| format!("{verb} {}", count(number, noun))).collect::<Vec<_>>().join(", ")
         });
         let harms = harms.unwrap_or("may evict pods, which could not be read".into());
-        if harms.is_empty() || self.to_add.is_empty() {
-            return vec![];
-        }
-        let finding = Finding::new("eviction", Severity::Warning, format!("enforcing it {harms}"));
-        vec![Finding { rule: Some(self.rule.clone()), nodes: self.to_add.clone(), ..finding }]
+        // When every node fails, that most are held is no news.
+        let most = self.holds_most().filter(|_| self.scenario == Scenario::Now).unwrap_or_default();
+        let harms = [("eviction", harms), ("holds-most", most)].into_iter();
+        let findings = harms.filter(|(_, harm)| !harm.is_empty() && !self.to_add.is_empty()).map(|(kind, harm)| {
+            let finding = Finding::new(kind, Severity::Warning, format!("enforcing it {harm}"));
+            Finding { rule: Some(self.rule.clone()), nodes: self.to_add.clone(), ..finding }
+        });
+        findings.collect()
     }
 
     /// Whether it does harm that somebody who agreed to `before` has not seen.
@@ -187,7 +204,6 @@ impl BlastRadius {
         };
         self.to_add.iter().any(|node| !agreed.contains(node))
             || worse_for_pods
-            || self.due > before.due
             || self.deadlocks.len() > before.deadlocks.len()
             || self.dangers().len() > before.dangers().len()
     }

@@ -11,7 +11,7 @@ use crate::{
         placement::{Batch, Fleet, SelectorIndex, Slot},
         reporters::Reporters,
     },
-    model::{Cluster, Key, Kind, Pod, Pods, Rule, Str, Tenants, Unmodelled, Workload},
+    model::{Cluster, Key, Kind, Node, Pod, Pods, Rule, Str, Taint, Tenants, Unmodelled, Workload},
 };
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub struct PodImpact {
     pub evicted: Vec<Eviction>,
     /// Pods with a toleration whose operator we do not know.
     pub uncertain: Vec<Key>,
+    /// Pods on the failing nodes that `nodegate/max-held` spares. Which nodes those are is chance.
+    pub by_chance: Vec<Key>,
     /// `None` when budgets could not be read.
     pub breached_budgets: Option<Vec<Breach>>,
     /// Workloads that lose every pod that they have running.
@@ -63,12 +65,24 @@ pub struct Breach {
 
 impl PodImpact {
     pub(super) fn none() -> Self {
-        Self { evicted: vec![], uncertain: vec![], breached_budgets: Some(vec![]), at_zero: vec![], reporters: vec![] }
+        Self {
+            evicted: vec![],
+            uncertain: vec![],
+            by_chance: vec![],
+            breached_budgets: Some(vec![]),
+            at_zero: vec![],
+            reporters: vec![],
+        }
     }
 
     /// The evictions that stop something running.
     pub fn live(&self) -> impl Iterator<Item = &Eviction> + Clone {
         self.evicted.iter().filter(|it| !matches!(it.replacement, Replacement::Finished | Replacement::Mirror))
+    }
+
+    /// The pods that may be evicted too, or instead.
+    pub fn maybe(&self) -> impl Iterator<Item = &Key> {
+        self.uncertain.iter().chain(&self.by_chance)
     }
 
     pub fn with(&self, replacement: Replacement) -> impl Iterator<Item = &Arc<Pod>> + Clone {
@@ -80,7 +94,7 @@ impl PodImpact {
             self.live().count(),
             self.with(Replacement::Bare).count(),
             self.with(Replacement::Stranded).count(),
-            self.uncertain.len(),
+            self.maybe().count(),
             self.breached_budgets.as_ref().map_or(0, Vec::len),
             self.at_zero.len(),
             self.reporters.len(),
@@ -131,8 +145,22 @@ fn is_replaced(pod: &Pod) -> bool {
     pod.owner.as_ref().is_some_and(|owner| !owner.is_daemon_set())
 }
 
-/// `slots` already carry the taint on the nodes in `adding`.
-pub fn impact<'a>(cluster: &'a Cluster, rule: &Rule, mut slots: Vec<Slot<'a>>, adding: &HashSet<&Str>) -> PodImpact {
+/// The running pods that the taint would take off these nodes.
+pub fn exposed(cluster: &Cluster, taint: &Taint, nodes: &[Str]) -> Vec<Key> {
+    let pods = nodes.iter().flat_map(|node| cluster.pods.on_node(node)).filter(|pod| pod.is_live() && !pod.mirror);
+    pods.filter(|pod| matches!(fate(&pod.shape, taint), Fate::Evicted(_) | Fate::Unknown))
+        .map(|pod| pod.key.clone())
+        .collect()
+}
+
+/// `slots` already carry the taint on the nodes in `adding`. `wait` is the seconds until a node gets it.
+pub fn impact<'a>(
+    cluster: &'a Cluster,
+    rule: &Rule,
+    mut slots: Vec<Slot<'a>>,
+    adding: &HashSet<&Str>,
+    wait: impl Fn(&Node) -> u64,
+) -> PodImpact {
     let mut impact = PodImpact::none();
     let mut cohorts = Cohorts::default();
     // For each eviction, its cohort.
@@ -140,7 +168,7 @@ pub fn impact<'a>(cluster: &'a Cluster, rule: &Rule, mut slots: Vec<Slot<'a>>, a
     cluster.pods.unscheduled().for_each(|pod| _ = cohorts.enrol(pod, rule));
     for slot in &mut slots {
         let tainted = adding.contains(&slot.node.name);
-        let mut staying = Vec::new();
+        let (wait, mut staying) = (if tainted { wait(slot.node) } else { 0 }, Vec::new());
         for pod in slot.tenants.into_iter().flat_map(Tenants::pods) {
             let id = (pod.is_live() && !pod.mirror).then(|| cohorts.enrol(pod, rule));
             if !tainted || pod.terminating {
@@ -152,6 +180,7 @@ pub fn impact<'a>(cluster: &'a Cluster, rule: &Rule, mut slots: Vec<Slot<'a>>, a
                 staying.push(pod);
                 continue;
             };
+            after_seconds = after_seconds.saturating_add(wait);
             for taint in &slot.node.taints {
                 if let Fate::Evicted(sooner) = fate(&pod.shape, taint) {
                     after_seconds = after_seconds.min(sooner);

@@ -51,9 +51,19 @@ impl BlastRadius {
             let text = format!("{}: {}", count(nodes.len(), "node"), some_of(nodes, NAMES));
             remarks.extend(nodes.first().map(|_| Remark::new(label, text, tone)));
         }
+        if self.taint.effect == Effect::PreferNoSchedule {
+            let text = "PreferNoSchedule keeps no pod out: a held node is only the scheduler's last choice";
+            remarks.push(Remark::new("effect", text, Tone::Warning));
+        }
+        if self.due > 0 {
+            remarks.push(Remark::plain("", format!("{} only once {HOLD_AFTER} has passed", count(self.due, "node"))));
+        }
+        if !self.to_add.is_empty() && !self.spared.is_empty() {
+            let text = format!("for example: {MAX_HELD} takes whichever failing nodes come first");
+            remarks.push(Remark::new("", text, Tone::Warning));
+        }
         let open = [
             (self.spared.len(), format!("left open by {MAX_HELD}")),
-            (self.due, format!("to be held once {HOLD_AFTER} has passed")),
             (self.immune, "exempt, or done with bootstrap".to_owned()),
         ];
         for (nodes, why) in open.into_iter().filter(|(nodes, _)| *nodes > 0) {
@@ -146,6 +156,14 @@ fn evictions(impact: &PodImpact) -> Vec<Remark> {
     if !impact.uncertain.is_empty() {
         let text = format!("unknown, for a toleration operator that is new: {}", some_of(&impact.uncertain, NAMES));
         remarks.push(Remark::new("evicts", text, Tone::Warning));
+    }
+    if !impact.by_chance.is_empty() {
+        let (pods, names) = (count(impact.by_chance.len(), "pod"), some_of(&impact.by_chance, NAMES));
+        remarks.push(Remark::new(
+            "at risk",
+            format!("{pods} on failing nodes that could be held instead: {names}"),
+            Tone::Warning,
+        ));
     }
     if remarks.is_empty() {
         remarks.push(Remark::new("evicts", "no running pod", Tone::Good));

@@ -7,7 +7,7 @@ use super::{
     names,
 };
 use crate::{
-    analysis::{Finding, kubectl, reporters::Reporters},
+    analysis::{Finding, conditions::joining, kubectl, reporters::Reporters},
     gate::held_since,
     model::{Cluster, Effect, Node, Remark, Rule, Severity, Time, Tone, count, some_of},
 };
@@ -38,9 +38,12 @@ pub fn deadlocks(cluster: &Cluster, newcomer: Option<&Rule>, now: Time) -> Vec<F
     let concerns = |lock: &Lock| {
         newcomer.is_none() || is_newcomer(lock.rule) || lock.bars.iter().any(|(_, rule)| rule.is_some_and(is_newcomer))
     };
-    let mut cases = BTreeMap::new();
+    let (mut cases, is_joining) = (BTreeMap::new(), joining(cluster, now));
     for node in cluster.nodes.values().filter(|node| newcomer.is_none_or(|rule| rule.selects(node))) {
         for lock in locks(cluster, &gates, node, now).into_iter().filter(concerns) {
+            if lock.bars.is_empty() && is_joining(node) {
+                continue;
+            }
             let key = (&lock.rule.name, &lock.reporter.set.key, lock.bars.is_empty());
             let Some(case) = cases.get_mut(&key) else {
                 cases.insert(key, Case { bars: lock.bars.clone(), lock, nodes: vec![node] });

@@ -1,13 +1,14 @@
-//! Rules that nobody enforces. Some controllers hold no Lease that can be seen, so its absence alone proves nothing.
+//! Rules that are not enforced. Some controllers hold no Lease that can be seen, so its absence alone proves nothing.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
+use foldhash::HashMap;
 
 use crate::{
-    analysis::{Finding, conditions::PATIENCE},
+    analysis::{Finding, conditions::PATIENCE, kubectl::kubectl},
     gate::{Plan, evaluate, plan_fleet, steady_since},
-    model::{Cluster, Kind, Node, Remark, Rule, Severity, Time, Tone, after, age, clip, count, some_of},
+    model::{Cluster, GUEST_PREFIX, Kind, Node, Remark, Rule, Severity, Time, Tone, after, age, count, some_of},
 };
 
 /// How long a controller that holds the Lease may take over a change, with a whole fleet to write to.
@@ -15,8 +16,36 @@ const BUSY: TimeDelta = TimeDelta::seconds(60);
 /// How long to wait for a controller of which there is no sign.
 const UNSEEN: TimeDelta = TimeDelta::seconds(5);
 
-pub fn not_enforced(cluster: &Cluster, now: Time) -> Option<Finding> {
+/// Taints that should have changed and have not: because the server refuses the write, or because nobody tries.
+pub fn undone(cluster: &Cluster, now: Time) -> Vec<Finding> {
     let rules: Vec<_> = cluster.rules.values().cloned().collect();
+    let mut plans = plan_fleet(cluster, &rules, now);
+    let mut found = Vec::new();
+    for rule in rules.iter().filter(|rule| !rule.record.failed.is_empty()) {
+        let failures: HashMap<_, _> = rule.record.failed.iter().map(|failure| (&failure.node_name, failure)).collect();
+        let is_refused = |(node, plan): &mut (Arc<Node>, Plan)| {
+            failures.contains_key(&node.name) && plan.rules().any(|other| other.name == rule.name)
+        };
+        let nodes: Vec<_> = plans.extract_if(.., is_refused).map(|(node, _)| node.name.clone()).collect();
+        if let Some(first) = nodes.first() {
+            let message = format!("the controller cannot write to {first}: {}", failures[first].cause());
+            let fix = Some(kubectl(["get", "validatingadmissionpolicies,validatingwebhookconfigurations"]));
+            let finding = Finding::new("write-failed", Severity::Error, message);
+            found.push(Finding { rule: Some(rule.name.clone()), nodes, fix, ..finding });
+        }
+    }
+    found.extend(not_enforced(cluster, &rules, plans, now));
+    found
+}
+
+/// How to get a controller running.
+pub fn enforcer_fix(cluster: &Cluster) -> String {
+    let in_cluster =
+        cluster.leases.values().find(|lease| !lease.holder.is_empty() && !lease.holder.starts_with(GUEST_PREFIX));
+    in_cluster.map_or("nodegate --controller".into(), |lease| kubectl(["-n", &lease.namespace, "get", "pods"]))
+}
+
+fn not_enforced(cluster: &Cluster, rules: &[Arc<Rule>], plans: Vec<(Arc<Node>, Plan)>, now: Time) -> Option<Finding> {
     let saved = cluster.saved_at.is_some();
     // Files are not all saved at the same moment.
     let leader = cluster.live_lease(if saved { after(now, -PATIENCE) } else { now });
@@ -33,7 +62,7 @@ pub fn not_enforced(cluster: &Cluster, now: Time) -> Option<Finding> {
         }
     };
     let (mut idle, mut to_hold, mut to_release) = (BTreeSet::new(), vec![], vec![]);
-    for (node, Plan { hold, release, .. }) in plan_fleet(cluster, &rules, now) {
+    for (node, Plan { hold, release, .. }) in plans {
         for (rules, nodes) in [(hold, &mut to_hold), (release, &mut to_release)] {
             let overdue: Vec<_> = rules.into_iter().filter(|rule| is_overdue(rule, &node)).collect();
             nodes.extend(overdue.first().map(|_| node.name.clone()));
@@ -61,30 +90,23 @@ pub fn not_enforced(cluster: &Cluster, now: Time) -> Option<Finding> {
         (None, None) => "not read".into(),
     };
     let mut details = vec![Remark::plain("lease", lease)];
-    for (nodes, state) in [(&to_release, "still held, though they pass"), (&to_hold, "still open, though they fail")] {
+    for (nodes, state) in
+        [(&to_release, "still held, though no rule wants it"), (&to_hold, "still open, though they fail")]
+    {
         details.extend(
             nodes.first().map(|_| Remark::new("overdue", format!("{state}: {}", some_of(nodes, 4)), Tone::Bad)),
         );
     }
-    let failures = rules.iter().filter(|rule| idle.contains(&rule.name)).flat_map(|rule| &rule.record.failed);
-    details.extend(failures.take(3).map(|failure| {
-        let cause = failure.message.as_ref().or(failure.reason.as_ref()).map_or("", |text| clip(text, 300));
-        Remark::plain("failed", format!("{}: {cause}", failure.node_name))
-    }));
     let nodes: Vec<_> = to_hold.into_iter().chain(to_release).collect::<BTreeSet<_>>().into_iter().collect();
     let (severity, sign) = match nodes.len() {
         0 => (Severity::Warning, "no controller holds the Lease".to_owned()),
         overdue => (Severity::Error, format!("the taints of {} are overdue", count(overdue, "node"))),
     };
-    let fix = match leader {
-        Some(lease) => crate::analysis::kubectl::kubectl(["-n", &lease.namespace, "get", "pods"]),
-        None => "nodegate install".to_owned(),
-    };
     Some(Finding {
         rule: (idle.len() == 1).then(|| first.clone()),
         nodes,
         details,
-        fix: Some(fix),
+        fix: Some(enforcer_fix(cluster)),
         ..Finding::new("not-enforced", severity, format!("nobody is enforcing {}: {sign}", some_of(&idle, 4)))
     })
 }

@@ -12,6 +12,7 @@ mod unreported;
 use std::cmp::Reverse;
 
 pub(super) use deadlock::deadlocks;
+pub(super) use enforcement::enforcer_fix;
 pub(super) use taints::startup_taint_owner;
 pub use taints::{knows_the_rules, orphan_reason};
 pub(super) use unreported::misspelling;
@@ -37,8 +38,8 @@ pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
             found.extend(nodes::held(cluster, rule, &selected, &found, now));
         }
     }
-    found.extend(enforcement::not_enforced(cluster, now));
-    found.extend(taints::orphans(cluster));
+    found.extend(enforcement::undone(cluster, now));
+    found.extend(taints::orphans(cluster, now));
     found.extend(taints::lingering(cluster, now));
     found.extend(taints::shared(cluster, None));
     found.extend(taints::autoscalers(cluster, cluster.rules.values().map(AsRef::as_ref)));
@@ -80,7 +81,7 @@ pub fn blind_spots(cluster: &Cluster) -> Vec<Remark> {
 
 /// Among equals, a cause comes before its symptoms, and then the one with more nodes.
 pub fn worst_first(mut findings: Vec<Finding>) -> Vec<Finding> {
-    const CAUSES: [&str; 4] = ["deadlock", "not-enforced", "broken-rule", "unreported-condition"];
+    const CAUSES: [&str; 5] = ["deadlock", "write-failed", "not-enforced", "broken-rule", "unreported-condition"];
     findings.sort_by_key(|finding| {
         let rank = CAUSES.iter().position(|kind| *kind == finding.kind).unwrap_or(CAUSES.len());
         (Reverse(finding.severity), rank, Reverse(finding.nodes.len()))

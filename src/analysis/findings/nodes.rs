@@ -40,11 +40,13 @@ pub fn held(cluster: &Cluster, rule: &Rule, selected: &[&Node], known: &[Finding
         let failing = evaluate(rule, node, now).is_some_and(|verdict| !verdict.met);
         let stuck = held_since(rule, node, now).is_some_and(|since| now - since.at >= PATIENCE);
         if failing && (stuck || !is_new(node, now)) && !explained.contains(&node.name) {
-            groups.entry((unmet_conditions(rule, node, now), stuck)).or_default().push(node);
+            let dead = node.condition("Ready").is_some_and(|ready| ready.status == Status::Unknown);
+            groups.entry((unmet_conditions(rule, node, now), stuck, dead)).or_default().push(node);
         }
     }
     let others = LazyCell::new(|| Census::of(released));
-    let findings = groups.into_iter().map(|((unmet, stuck), nodes)| {
+    let findings = groups.into_iter().map(|((unmet, stuck, dead), nodes)| {
+        let unmet = if dead { format!("the kubelet has stopped reporting, and {unmet}") } else { unmet };
         let traits = Census::of(nodes.iter().copied()).set_apart_from(&others, "held");
         let message = traits.first().map_or(unmet.clone(), |likeness| format!("{unmet}; {likeness}"));
         let (kind, severity) = if stuck { ("stuck", Severity::Error) } else { ("failing", Severity::Warning) };
@@ -55,6 +57,7 @@ pub fn held(cluster: &Cluster, rule: &Rule, selected: &[&Node], known: &[Finding
             ..Finding::new(kind, severity, message)
         };
         let example = nodes[0];
+        finding.fix = dead.then(|| kubectl(["describe", "node", &example.name]));
         for check in checks(rule, example, now).filter(|check| !check.met).take(3) {
             let report = report_on(cluster, rule, check.need, example);
             let text = format!("on {}, {}", example.name, describe(&check, example, now));

@@ -9,7 +9,7 @@ use crate::{
         kubectl::kubectl,
         reporters::{is_named, named_reporters},
     },
-    gate::{outcome, selected_and_held},
+    gate::{lint, outcome, selected_and_held},
     model::{Cluster, Kind, MAX_HELD, Node, REPORTER, Remark, Requirement, Rule, Severity, Str, Time, count, some_of},
 };
 
@@ -26,6 +26,10 @@ pub fn defects(cluster: &Cluster, rule: &Rule) -> Vec<Finding> {
     for (annotation, cause) in &rule.brakes.malformed {
         let message = format!("{annotation} is malformed, so the rule adds no taint: {cause}");
         found.push(Finding { fix: edit(), ..Finding::new("malformed-brake", Severity::Error, message) });
+    }
+    for (annotation, mend) in lint::unknown_annotations(rule) {
+        let message = format!("the annotation {annotation} has no effect: {mend}");
+        found.push(Finding { fix: edit(), ..Finding::new("unknown-annotation", Severity::Warning, message) });
     }
     let exists = |entry: &str| cluster.daemon_sets.values().any(|set| is_named(set, entry));
     for entry in named_reporters(rule).filter(|entry| cluster.feed(Kind::DaemonSets).listed && !exists(entry)) {

@@ -4,7 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::names;
 use crate::{
-    analysis::{Finding, conditions::PATIENCE, kubectl},
+    analysis::{
+        Finding,
+        conditions::{PATIENCE, joining},
+        kubectl,
+    },
     gate::put_there,
     model::{
         Cause, Cluster, Kind, Node, READINESS_PREFIX, Remark, Rule, Severity, Since, Str, Taint, Time, count, some_of,
@@ -85,7 +89,7 @@ fn by_taint<R: Ord>(
     findings.collect()
 }
 
-pub fn orphans(cluster: &Cluster) -> Vec<Finding> {
+pub fn orphans(cluster: &Cluster, now: Time) -> Vec<Finding> {
     let sure = knows_the_rules(cluster);
     if !sure && cluster.saved_at.is_none() {
         return vec![];
@@ -99,7 +103,11 @@ pub fn orphans(cluster: &Cluster) -> Vec<Finding> {
         };
         Finding { fix: Some(fix), ..Finding::new("orphan-taint", severity, message) }
     };
-    by_taint(cluster, |node, taint| orphan_reason(cluster, node, taint), finding)
+    let is_joining = joining(cluster, now);
+    let awaits_label = |node: &Node, taint: &Taint| {
+        is_joining(node) && cluster.rules.values().any(|rule| rule.is_enforcing() && rule.spec.taint.same_as(taint))
+    };
+    by_taint(cluster, |node, taint| orphan_reason(cluster, node, taint).filter(|_| !awaits_label(node, taint)), finding)
 }
 
 pub fn lingering(cluster: &Cluster, now: Time) -> Vec<Finding> {

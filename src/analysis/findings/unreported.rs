@@ -11,7 +11,7 @@ use super::{
 use crate::{
     analysis::{
         Finding,
-        conditions::is_new,
+        conditions::{is_new, joining},
         reporters::{Reporters, report_on},
     },
     gate::{evaluate, held_since},
@@ -74,13 +74,15 @@ pub fn unreported(
     let locked = deadlocks.iter().filter(|it| it.kind == "deadlock" && it.rule.as_ref() == Some(&rule.name));
     let locked = locked.filter(|finding| finding.severity == Severity::Error);
     let all_locked = locked.map(|finding| finding.nodes.len()).sum::<usize>() >= selected.len();
+    let is_joining = joining(cluster, now);
+    let all_joining = selected.iter().all(|node| rule.holds(node) && is_joining(node));
     let absent =
         rule.spec.conditions.iter().filter(|need| selected.iter().all(|node| node.condition(&need.kind).is_none()));
     let findings = absent.filter_map(|need| {
         let reporters = Reporters::of(cluster, rule, need);
         let near = misspelling(cluster, rule, need, selected);
         let starting = reporters.confirm_the_name() && selected.iter().all(|node| is_new(node, now));
-        if near.is_none() && !reporters.all().is_empty() && (all_locked || starting) {
+        if near.is_none() && (all_joining || !reporters.all().is_empty() && (all_locked || starting)) {
             return None;
         }
         let passes = need.met_by(None);

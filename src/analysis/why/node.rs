@@ -103,7 +103,10 @@ impl Story {
         );
         if verdict.held && verdict.standing == Standing::Met && rule.is_enforcing() && cluster.live_lease(now).is_none()
         {
-            self.fixes.push((Urgency::Lead, "nodegate install".into()));
+            self.fixes.push((Urgency::Lead, crate::analysis::findings::enforcer_fix(cluster)));
+        }
+        if let Some(failure) = rule.record.failed.iter().find(|failure| failure.node_name == node.name) {
+            self.say("failed", format!("the controller's write: {}", failure.cause()), Tone::Bad);
         }
         let matters = !verdict.met && (verdict.held || !verdict.bootstrapped);
         for check in checks(rule, node, now).filter(|check| in_full || !check.met) {

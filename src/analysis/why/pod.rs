@@ -25,6 +25,8 @@ pub struct WhyPod {
     pub blocked_only_by_readiness: Vec<Str>,
     /// It waits for a node, fits none, and would fit one if readiness taints were lifted.
     pub by_readiness: bool,
+    /// Readiness is the cause if what is not modelled rules out the nodes that it fits.
+    pub in_doubt: bool,
     /// What could still keep it off a node that it fits.
     pub unmodelled: Vec<Unmodelled>,
     /// One line.
@@ -51,15 +53,22 @@ pub fn why_pod(cluster: &Cluster, pod: &Pod, now: Time) -> WhyPod {
     let mut story = Story::default();
     let waits = pod.node.is_none() && pod.is_live();
     let by_readiness = waits && tally.is_by_readiness() && !unmodelled.contains(&Unmodelled::Gates);
+    // A volume, say, may tie it to a held node although we see room elsewhere.
+    let held = tally.nodes(Reason::Held);
+    let in_doubt =
+        waits && !fits.is_empty() && !held.is_empty() && unmodelled.iter().any(|it| *it != Unmodelled::Gates);
     let cause = if waits {
         let cause = tally.line(pod, &unmodelled);
         introduce(&mut story, cluster, pod, now);
-        let (verdict, tone) =
-            if by_readiness { ("readiness", Tone::Bad) } else { ("readiness is not the cause", Tone::Warning) };
+        let (verdict, tone) = match (by_readiness, in_doubt) {
+            (true, _) => ("readiness", Tone::Bad),
+            (false, true) => ("unknown, and may be readiness", Tone::Warning),
+            (false, false) => ("readiness is not the cause", Tone::Warning),
+        };
         story.say("cause", format!("{verdict}: {cause}"), tone);
         list_nodes(&mut story, cluster, pod, &tally, &fits);
-        if by_readiness {
-            follow_taints(&mut story, cluster, pod, tally.nodes(Reason::Held), now);
+        if by_readiness || in_doubt {
+            follow_taints(&mut story, cluster, pod, held, now);
         }
         if fits.is_empty() && !unmodelled.is_empty() {
             story.say("unknown", format!("not modelled, and may matter too: {}", some_of(&unmodelled, 9)), Tone::Quiet);
@@ -72,8 +81,9 @@ pub fn why_pod(cluster: &Cluster, pod: &Pod, now: Time) -> WhyPod {
     let names = |nodes: &[&Node]| nodes.iter().map(|node| node.name.clone()).collect();
     WhyPod {
         fits: names(&fits),
-        blocked_only_by_readiness: names(tally.nodes(Reason::Held)),
+        blocked_only_by_readiness: names(held),
         by_readiness,
+        in_doubt,
         unmodelled,
         cause,
         fix: story.fix(),

@@ -8,12 +8,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use chrono::Utc;
+use chrono::{TimeDelta, Utc};
 use color_eyre::eyre::{Result, bail, eyre};
 
 use self::objects::Objects;
 use super::{gather_files, open_text, source_name};
-use crate::model::{Cause, Cluster, LEASE_NAME, Object, Outage, Time, clip};
+use crate::model::{Cause, Cluster, LEASE_NAME, Node, Object, Outage, Time, clip};
 
 /// For one file, in bytes. 150,000 pods as indented JSON take about half of it.
 const SIZE_LIMIT: u64 = 4 << 30;
@@ -72,20 +72,27 @@ fn fill<T: Object>(cluster: &mut Cluster, objects: Vec<T>, present: &[bool], sin
         return cluster.load(objects);
     }
     let resource = T::KIND.resource();
-    let message = format!("the saved files hold no {resource}; add `kubectl get {resource} -A -o json`");
+    let message =
+        format!("the saved files hold no {resource}; if the cluster has any, add `kubectl get {resource} -A -o json`");
     cluster.feed_mut(T::KIND).outage = Some(Outage { cause: Cause::Absent, message, since });
 }
 
-/// One node with its clock in the future must not make everything else look old.
+/// One node whose clock is ahead must not make everything else look old.
 fn latest_time(objects: &Objects) -> Time {
-    let of_nodes = objects.nodes.iter().flat_map(|node| {
-        let conditions = node.conditions.iter().flat_map(|condition| [condition.heartbeat, condition.transition]);
-        conditions.chain(node.taints.iter().map(|taint| taint.time_added)).chain([node.created])
-    });
-    let times = of_nodes
+    const SKEW: TimeDelta = TimeDelta::minutes(10);
+    let last_word = |node: &Node| node.conditions.iter().flat_map(|it| [it.heartbeat, it.transition]).flatten().max();
+    let claimed: Vec<_> = objects.nodes.iter().filter_map(last_word).collect();
+    let added =
+        objects.nodes.iter().flat_map(|node| node.taints.iter().map(|taint| taint.time_added).chain([node.created]));
+    let renewed = objects.leases.iter().filter_map(|lease| lease.renewed).max();
+    // A Lease that half of the nodes agree with shows the others to be wrong.
+    let agreed =
+        renewed.filter(|at| claimed.iter().filter(|claim| (**claim - *at).abs() <= SKEW).count() * 2 >= claimed.len());
+    let believed = claimed.iter().filter(|claim| agreed.is_none_or(|at| **claim - at <= SKEW));
+    let times = added
         .chain(objects.rules.iter().map(|rule| rule.created))
-        .chain(objects.leases.iter().map(|lease| lease.renewed))
-        .chain(objects.pods.iter().map(|pod| pod.created));
+        .chain(objects.pods.iter().map(|pod| pod.created))
+        .chain([renewed]);
     let now = Utc::now();
-    times.flatten().max_by_key(|time| (*time <= now, *time)).unwrap_or(now)
+    times.flatten().chain(believed.copied()).max_by_key(|time| (*time <= now, *time)).unwrap_or(now)
 }

@@ -28,6 +28,9 @@ use crate::{
     model::{RULE_KIND, Rule},
 };
 
+/// The kind of the problems for [`Editor::show_cluster`].
+pub const FROM_CLUSTER: &str = "cluster";
+
 /// Where the text came from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
@@ -218,6 +221,19 @@ impl Editor {
         self.problems.extend(server::problems(self.buffer.text(), first_line + 1, &answer));
         self.problems.sort_by_key(start_of);
         self.notice = answer.is_ok().then(|| "the server accepts this rule".into());
+    }
+
+    /// What only the cluster shows to be wrong with [`rule`](Self::rule), in place of what it showed before.
+    pub fn show_cluster(&mut self, doubts: &[Problem]) {
+        let shown = self.problems.iter().filter(|problem| problem.kind == FROM_CLUSTER);
+        if shown.clone().count() != doubts.len()
+            || !shown.clone().all(|old| doubts.iter().any(|new| new.message == old.message))
+        {
+            let first_line = self.document().map_or(0, |(line, _)| *line);
+            self.problems.retain(|problem| problem.kind != FROM_CLUSTER);
+            self.problems.extend(server::placed(self.buffer.text(), first_line + 1, doubts.to_vec()));
+            self.problems.sort_by_key(start_of);
+        }
     }
 
     fn update(&mut self, change: impl FnOnce(&mut Self)) {

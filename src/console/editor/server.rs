@@ -14,22 +14,30 @@ pub fn problems(text: &str, line: usize, answer: &Result<Vec<String>, String>) -
         Ok(warnings) => (Severity::Warning, "warns", warnings.iter().map(String::as_str).collect()),
         Err(refusal) => (Severity::Error, "refuses it", causes(refusal)),
     };
-    let listed = |document: yaml::Yaml| document.get("items").map_or(vec![document.clone()], |it| it.items().to_vec());
-    let rule = yaml::documents(text).flatten().flat_map(listed).find(|document| document.place.line >= line);
     let problems = messages.into_iter().map(|message| {
         let field = field_in(message);
         let problem = Problem::new(KIND, severity, format!("the server {verb}: {message}")).field(field);
-        let problem = if field == "metadata.name" && message.ends_with("already exists") {
+        if field == "metadata.name" && message.ends_with("already exists") {
             problem.mend("choose another name, or edit that rule")
         } else {
             problem
-        };
-        match rule.as_ref().filter(|_| !field.is_empty()) {
-            Some(rule) => problem.at(rule.locate(field)),
-            None => problem,
         }
     });
-    problems.collect()
+    placed(text, line, problems)
+}
+
+/// Each problem at its field, in the rule that starts on `line`.
+pub fn placed(text: &str, line: usize, problems: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
+    let listed = |document: yaml::Yaml| document.get("items").map_or(vec![document.clone()], |it| it.items().to_vec());
+    let rule = yaml::documents(text).flatten().flat_map(listed).find(|document| document.place.line >= line);
+    let place = |problem: Problem| match rule.as_ref().filter(|_| !problem.field.is_empty()) {
+        Some(rule) => {
+            let place = rule.locate(&problem.field);
+            problem.at(place)
+        }
+        None => problem,
+    };
+    problems.into_iter().map(place).collect()
 }
 
 /// A refusal reads `KIND "NAME" is invalid: [FIELD: CAUSE, FIELD: CAUSE]`, with no brackets around a single cause.

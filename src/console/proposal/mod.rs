@@ -52,6 +52,11 @@ pub enum Proposal {
 // With this, two `Arc`s of one proposal compare by address, not node by node.
 impl Eq for Proposal {}
 
+/// Exactly, as it was typed.
+fn span_text(span: TimeDelta) -> String {
+    humantime::format_duration(span.to_std().unwrap_or_default()).to_string()
+}
+
 /// A way to stop hosting.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Departure {
@@ -76,7 +81,7 @@ impl Proposal {
             Self::Replace { old, .. } => format!("Replace {}?", old.name),
             Self::Resume(twin) => format!("Finish the replacement that {} began?", twin.name),
             Self::Exempt(_, span) if span.is_zero() => "End the exemption?".into(),
-            Self::Exempt(_, span) => format!("Exempt for {}?", crate::model::age(*span)),
+            Self::Exempt(_, span) => format!("Exempt for {}?", span_text(*span)),
             Self::Cordon(all, on) => format!("{} {}?", if *on { "Cordon" } else { "Uncordon" }, nodes(all)),
             Self::RemoveTaints(_) => "Remove orphan taints?".into(),
             Self::RemoveLabel(all, _) => format!("Remove a label from {}?", nodes(all)),

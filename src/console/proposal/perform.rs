@@ -64,7 +64,9 @@ impl Proposal {
             Self::Delete(rule) => {
                 let before = store.snapshot().rules.get(&rule.name).unwrap_or(rule).clone();
                 cluster::delete_rule(api, rule).await?;
-                if before.has_finalizer() || confirmed.nodes.is_empty() {
+                if before.has_finalizer() {
+                    format!("{} goes once an enforcer has lifted its taints", rule.name)
+                } else if confirmed.nodes.is_empty() {
                     format!("deleted {}", rule.name)
                 } else {
                     let gone =
@@ -101,7 +103,7 @@ impl Proposal {
                 if span.is_zero() {
                     format!("ended the exemption from {rules}")
                 } else {
-                    format!("exempt from {rules} for {}", age(*span))
+                    format!("exempt from {rules} for {}", super::span_text(*span))
                 }
             }
             Self::Cordon(nodes, on) => {
@@ -129,7 +131,7 @@ impl Proposal {
 /// Takes the rule's taint off the nodes that were confirmed, unless another rule has come to want it.
 async fn lift(api: &Api, store: &Store, rule: &Rule, confirmed: &Preview) -> Result<String> {
     let (cluster, taints) = (store.snapshot(), [rule.spec.taint.clone()]);
-    if ![Kind::Nodes, Kind::Rules].iter().all(|kind| cluster.feed(*kind).is_live()) {
+    if !cluster.is_live(&[Kind::Nodes, Kind::Rules]) {
         bail!("{} no longer enforces, but the connection was lost, so its taints stay", rule.name);
     }
     if cluster.rules.get(&rule.name).is_some_and(|rule| rule.is_enforcing()) {
@@ -154,9 +156,11 @@ async fn on_each<E: Into<Report>>(
             Err(error) => failed.push((&node.name, error.into())),
         }
     }
-    let done = if done.is_empty() { "no node".into() } else { some_of(done, 3) };
-    match failed.first() {
-        None => Ok(format!("{did} {done}")),
-        Some((_, cause)) => bail!("{did} {done}; not {}: {cause}", some_of(failed.iter().map(|(name, _)| name), 3)),
+    let names = some_of(failed.iter().map(|(name, _)| name), 3);
+    match (failed.first(), done.is_empty()) {
+        (None, true) => Ok("no node needed a write".into()),
+        (None, false) => Ok(format!("{did} {}", some_of(done, 3))),
+        (Some((_, cause)), true) => bail!("cannot change {names}: {cause}"),
+        (Some((_, cause)), false) => bail!("{did} {}, but cannot change {names}: {cause}", some_of(done, 3)),
     }
 }

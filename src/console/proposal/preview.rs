@@ -37,6 +37,12 @@ impl Preview {
             || self.radii.iter().any(|(rule, now)| earlier.radii.get(rule).is_none_or(|then| now.grew_since(then)))
     }
 
+    /// "It has grown", with the nodes that are new in it.
+    pub fn growth(&self, earlier: &Self) -> String {
+        let new = some_of(self.nodes.difference(&earlier.nodes), 4);
+        if new.is_empty() { "This has grown".into() } else { format!("This has grown by {new}") }
+    }
+
     fn say(&mut self, label: &str, text: impl Into<String>, tone: Tone) {
         self.remarks.push(Remark::new(label, text, tone));
     }
@@ -216,9 +222,9 @@ impl Proposal {
                     preview.name(&rule.name, nodes, Tone::Warning);
                 }
                 let text = match span.is_zero() {
-                    true => "They are held again if they still fail.".into(),
+                    true => "A node that still fails is held again.".into(),
                     false => {
-                        format!("They take pods until {}, whatever their conditions say.", stamp(after(now, *span)))
+                        format!("Pods may land there until {}, whatever the conditions say.", stamp(after(now, *span)))
                     }
                 };
                 preview.say("", text, Tone::Plain);
@@ -291,8 +297,11 @@ impl Proposal {
             _ => &[Kind::Nodes, Kind::Rules],
         };
         if let Some(kind) = needed.iter().find(|kind| !cluster.feed(**kind).is_live()) {
-            let cause = cluster.feed(*kind).outage.as_ref().map_or("they are still loading", |outage| &outage.message);
-            return Some(format!("the {} on screen are not current: {cause}", kind.resource()));
+            let cause =
+                cluster.feed(*kind).outage.as_ref().map_or("the cluster is still loading", |outage| &outage.message);
+            let stale =
+                cluster.feed(*kind).listed.then(|| format!("the {} on screen are not current: ", kind.resource()));
+            return Some(stale.unwrap_or_default() + cause);
         }
         if let Self::RemoveTaints(nodes) = self {
             let mut taints = nodes.iter().flat_map(|(node, taints)| taints.iter().map(move |taint| (node, taint)));

@@ -62,11 +62,18 @@ impl Console {
             }
             Effect::ListDrafts => return Ok(self.drafts.list().await),
             Effect::KeepDraft(id, text) => self.drafts.keep(id, text),
-            Effect::Open(path) => return Ok(Some(Message::Opened(path.clone(), read_text(&path)?))),
+            Effect::Open(path) => {
+                return Ok(Some(match read_text(&path) {
+                    Ok(text) => Message::Opened(path, text),
+                    Err(error) => Message::NotOpened(path, error.to_string()),
+                }));
+            }
             Effect::Save { path, overwrite: false, .. } if path.exists() => return Ok(Some(Message::InTheWay(path))),
             Effect::Save { path, text, .. } => {
-                editor::save_file(&path, &text)?;
-                return Ok(Some(Message::Saved(path)));
+                return Ok(Some(match editor::save_file(&path, &text) {
+                    Ok(()) => Message::Saved(path),
+                    Err(error) => Message::NotSaved(path, error.to_string()),
+                }));
             }
             Effect::EditExternally(text) => {
                 self.screen = None;

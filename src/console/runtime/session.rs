@@ -6,7 +6,6 @@ use chrono::Utc;
 use color_eyre::eyre::Result;
 use futures::FutureExt;
 use serde_json::{Value, json};
-use strum::IntoEnumIterator;
 use tokio::{
     sync::{oneshot, watch},
     task::{JoinHandle, JoinSet},
@@ -89,7 +88,7 @@ pub struct Session {
 impl Session {
     pub fn open(Link { place, api, cluster }: Link) -> Self {
         let (store, (role_sender, role)) = (Store::new(cluster), watch::channel(Role::default()));
-        let watches = api.as_ref().map(|api| Watches::start(api, &store, &Kind::iter().collect::<Vec<_>>()));
+        let watches = api.as_ref().map(|api| Watches::start(api, &store, Kind::ALL));
         let follower = store.follow();
         let mut session =
             Self { place, api, store, follower, role, tasks: JoinSet::new(), watches, role_sender, hosted: None };

@@ -2,7 +2,7 @@
 
 use super::Sheet;
 use crate::{
-    console::{Keymap, keymap::Layer},
+    console::{Action, Keymap, keymap::Layer},
     model::{Remark, Tone},
 };
 
@@ -24,7 +24,16 @@ pub fn sheet(keymap: &Keymap, editing: bool) -> Sheet {
         };
         let keys = keymap.keys(layer, action).collect::<Vec<_>>().join(" ");
         let label = if std::mem::replace(&mut heading, group) == group { "" } else { group };
-        remarks.push(Remark::new(label, format!("{keys:16} {action:18} {}", action.description()), Tone::Plain));
+        remarks.push(Remark::new(label, format!("{keys:16} {action:19} {}", description(layer, action)), Tone::Plain));
     }
     Sheet::new("Keys", remarks)
+}
+
+fn description(layer: Layer, action: Action) -> &'static str {
+    match (layer, action) {
+        (Layer::Editor, Action::Back) => "close the editor, and keep the text as a draft",
+        (Layer::Editor, Action::Copy) => "copy the text",
+        (Layer::Dialog, Action::Back) => "cancel",
+        _ => action.description(),
+    }
 }

@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     analysis::{self, Finding, Scenario, fix_remarks},
+    gate::lint::Problem,
     model::{Kind, Remark, Rule, Time, Tone, printable, some_of, stamp},
 };
 
@@ -43,6 +44,8 @@ pub struct Sheet {
     /// What the copy key takes, and what to call it.
     pub copy: Option<(&'static str, String)>,
     pub is_yaml: bool,
+    /// For the editor to mark at their lines.
+    pub doubts: Vec<Problem>,
 }
 
 impl Sheet {

@@ -2,16 +2,11 @@
 
 use super::{NAMES_SHOWN, Sheet, severity_tone};
 use crate::{
-    analysis::{self, Scenario, fix_remarks},
-    console::item::stance,
-    gate::{checks, outcome},
+    analysis::{self, BlastRadius, Finding, Scenario, fix_remarks},
+    console::{editor::FROM_CLUSTER, item::stance},
+    gate::{checks, lint::Problem, outcome},
     model::*,
 };
-
-/// Lines under one label, which only the first of them carries.
-fn block(label: &str, lines: impl IntoIterator<Item = (String, Tone)>) -> impl Iterator<Item = Remark> {
-    lines.into_iter().enumerate().map(move |(i, (text, tone))| Remark::new(if i == 0 { label } else { "" }, text, tone))
-}
 
 pub fn node(cluster: &Cluster, node: &Node, now: Time) -> Sheet {
     let why = analysis::why_node(cluster, node, now);
@@ -32,14 +27,14 @@ pub fn node(cluster: &Cluster, node: &Node, now: Time) -> Sheet {
     let Software { kubelet_version, os_image, kernel_version, container_runtime_version } = &*node.software;
     let software = [kubelet_version, os_image, kernel_version, container_runtime_version];
     let software = Some(some_of(software.into_iter().filter(|part| !part.is_empty()), 4)).filter(|all| !all.is_empty());
-    sheet.remarks.extend(block("taints", taints).chain(block("conditions", conditions)).chain(block("labels", labels)));
+    sheet.remarks.extend(Remark::block("taints", taints).chain(Remark::block("conditions", conditions)).chain(Remark::block("labels", labels)));
     sheet.remarks.extend(software.map(|software| Remark::plain("software", software)));
     sheet
 }
 
 pub fn rule(cluster: &Cluster, rule: &Rule, now: Time) -> Sheet {
     let spec = &rule.spec;
-    let selected: Vec<_> = cluster.nodes.values().filter(|node| rule.selects(node)).collect();
+    let selected: Vec<_> = cluster.selected_by(rule).collect();
     let mut remarks = Vec::new();
     let mut name = |label: &str, names: Vec<&Str>, tone| {
         if !names.is_empty() {
@@ -63,17 +58,19 @@ pub fn rule(cluster: &Cluster, rule: &Rule, now: Time) -> Sheet {
         let tone = if failing == 0 { Tone::Plain } else { Tone::Warning };
         (format!("{}={}{default}: {met}", need.kind, need.required_status), tone)
     });
-    remarks.extend(block(if spec.condition_policy == Some(Policy::AnyOf) { "any of" } else { "needs" }, needs));
+    remarks.extend(Remark::block(if spec.condition_policy == Some(Policy::AnyOf) { "any of" } else { "needs" }, needs));
     let selector = if spec.node_selector.is_empty() { "every node".into() } else { spec.node_selector.to_string() };
     remarks.push(Remark::plain("selects", format!("{selector}: {}", count(selected.len(), "node"))));
     remarks.push(Remark::plain("taint", format!("{}, {}", spec.taint, spec.enforcement_mode)));
-    remarks.extend(block("brakes", brakes(rule, now)));
-    let failed =
-        rule.record.failed.iter().take(NAMES_SHOWN).map(|failure| {
-            (format!("{}: {}", failure.node_name, failure.message.clone().unwrap_or_default()), Tone::Bad)
-        });
+    remarks.extend(Remark::block("brakes", brakes(rule, now)));
+    let failed = rule
+        .record
+        .failed
+        .iter()
+        .take(NAMES_SHOWN)
+        .map(|failure| (format!("{}: {}", failure.node_name, failure.cause()), Tone::Bad));
     let defect = rule.defect.iter().map(|defect| (defect.to_string(), Tone::Bad));
-    remarks.extend(block("failed", defect.chain(failed)));
+    remarks.extend(Remark::block("failed", defect.chain(failed)));
     Sheet::new(format!("Rule {}: {}", rule.name, stance(rule)), remarks).copying("the name", rule.name.as_str())
 }
 
@@ -88,17 +85,35 @@ fn brakes(rule: &Rule, now: Time) -> impl Iterator<Item = (String, Tone)> {
 }
 
 pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Time) -> Sheet {
-    let mut remarks = Vec::new();
-    for finding in analysis::rule_findings(cluster, rule, now) {
-        remarks.push(Remark::new(finding.severity.to_string(), &finding.message, severity_tone(&finding)));
+    let (mut remarks, findings) = (Vec::new(), analysis::rule_findings(cluster, rule, now));
+    for finding in &findings {
+        remarks.push(Remark::new(finding.severity.to_string(), &finding.message, severity_tone(finding)));
         remarks.extend(finding.fix.iter().flat_map(|fix| fix_remarks(fix)));
     }
-    remarks.extend(analysis::blast_radius(cluster, rule, scenario, now).remarks());
+    // The findings above tell the deadlocks.
+    let radius = BlastRadius { deadlocks: vec![], ..analysis::blast_radius(cluster, rule, scenario, now) };
+    remarks.extend(radius.remarks());
     let when = match scenario {
         Scenario::Now => "now",
         Scenario::AllFail => "if every selected node fails",
     };
     let text: String =
         remarks.iter().map(|remark| format!("{:10} {}\n", printable(&remark.label), printable(&remark.text))).collect();
-    Sheet::new(format!("Blast radius of {}, {when}", rule.name), remarks).copying_lines("the blast radius", text)
+    let sheet = Sheet::new(format!("Blast radius of {}, {when}", rule.name), remarks);
+    let doubts = findings.iter().filter_map(|finding| doubt(rule, finding)).collect();
+    Sheet { doubts, ..sheet.copying_lines("the blast radius", text) }
+}
+
+/// A finding that one field of the rule is to blame for. It is only a warning: the reporter may be yet to come.
+fn doubt(rule: &Rule, finding: &Finding) -> Option<Problem> {
+    let field = match finding.kind {
+        "empty-selector" => "spec.nodeSelector".into(),
+        "unreported-condition" if finding.severity > Severity::Info => {
+            let named = finding.message.split(';').next()?;
+            let index = rule.spec.conditions.iter().position(|need| named.ends_with(&format!(" {}", need.kind)))?;
+            format!("spec.conditions[{index}].type")
+        }
+        _ => return None,
+    };
+    Some(Problem::warning(FROM_CLUSTER, &finding.message).field(field))
 }

@@ -19,7 +19,7 @@ use crate::{
         sheet::Topic,
         state::Page,
     },
-    model::{Str, Tone, count, printable, printable_lines},
+    model::{Kind, Str, Tone, count, printable, printable_lines},
 };
 
 pub fn act(state: &mut State, action: Action) -> Effects {
@@ -28,6 +28,7 @@ pub fn act(state: &mut State, action: Action) -> Effects {
         state.say(Tone::Warning, obstacle);
         return vec![];
     }
+    state.tab_mut().cursor.in_use |= action.group() != Action::Overview.group();
     let regions = Regions::of(state);
     if let Some(rows) = action.rows(if state.pages.is_empty() { regions.list_rows() } else { regions.sheet_rows() }) {
         match state.pages.last_mut() {
@@ -241,6 +242,7 @@ impl State {
                 "select a finding, a rule or a label first",
             ),
             BlastRadius | Enforce | Edit | DeleteRule => unless(rule().is_some(), "select a rule first"),
+            InstallCrd => unless(!self.cluster.feed(Kind::Rules).is_live(), "this cluster has the CRD already"),
             Cordon => unless(nodes().next().is_some(), "select a node first"),
             Exempt => {
                 unless(propose::exemptible(self).next().is_some(), "select a node that fails an enforcing rule first")

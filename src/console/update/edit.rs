@@ -15,6 +15,7 @@ use crate::{
         Action, State, View,
         editing::Editing,
         editor::{self, Command, Draft, Editor, Origin},
+        input::Input,
         item::Item,
         keymap::Layer,
         layout::Regions,
@@ -28,8 +29,12 @@ use crate::{
 
 pub fn offer_starts(state: &mut State, drafts: Vec<Draft>) {
     let fresh = |text: String| Pick::Text { text, origin: Origin::New, draft: None };
+    let unclaimed = |text: &str| {
+        let taken = state.cluster.rules.keys().find(|name| text.contains(&format!("  name: {name}\n")));
+        taken.map_or(text.into(), |name| text.replacen(&format!("  name: {name}\n"), &format!("  name: {name}-2\n"), 1))
+    };
     let mut choices: Vec<_> =
-        editor::TEMPLATES.iter().map(|(name, text)| Choice::new(*name, "template", fresh(text.to_string()))).collect();
+        editor::TEMPLATES.iter().map(|(name, text)| Choice::new(*name, "template", fresh(unclaimed(text)))).collect();
     choices.push(Choice::new("open a file", "", Pick::File));
     if let Some(rule) = state.selected_rule() {
         let mut copy = Rule { name: format!("{}-copy", rule.name).into(), ..Rule::clone(rule) };
@@ -81,7 +86,11 @@ pub fn start(state: &mut State, text: String, origin: Origin, draft: Option<Stri
 /// Keeps the preview's rule and the draft in step with the text.
 pub fn settle(state: &mut State) -> Effects {
     let Some(editing) = &mut state.editing else { return vec![] };
-    editing.last_good = editing.editor.rule().or(editing.last_good.take());
+    editing.last_good = editing.rule().or(editing.last_good.take());
+    let current = editing.rule().and(editing.topic());
+    if let Some((_, sheet)) = state.answered.as_ref().filter(|(topic, _)| Some(topic) == current.as_ref()) {
+        editing.editor.show_cluster(&sheet.doubts);
+    }
     if std::mem::replace(&mut editing.drafted, editing.editor.revision()) == editing.drafted
         || !editing.editor.is_modified()
     {
@@ -214,12 +223,10 @@ pub fn save(state: &State, path: &str, overwrite: bool) -> Effects {
     text.map(|text| Effect::Save { path: typed_path(path), text, overwrite }).collect()
 }
 
-pub fn in_the_way(state: &mut State, path: &Path) {
-    let path = path.display().to_string();
-    state.overlay = Some(Prompt::open(Purpose::Save { overwrite: Some(path.clone()) }, &path));
-    if let Some(Overlay::Prompt(prompt)) = &mut state.overlay {
-        prompt.mistake = Some("That file exists. Accept again to overwrite it.".into());
-    }
+/// Opens the prompt again with what was typed, and why that did not do.
+pub fn ask_again(state: &mut State, purpose: Purpose, path: &Path, mistake: String) {
+    let typed = Input::new(&path.display().to_string());
+    state.overlay = Some(Overlay::Prompt(Prompt { purpose, typed, mistake: Some(mistake) }));
 }
 
 pub fn saved(state: &mut State, path: PathBuf) -> Effects {

@@ -13,7 +13,7 @@ use crate::console::{
 };
 
 pub fn press(state: &mut State, key: KeyEvent) -> Effects {
-    (state.toast, state.key_pressed) = (None, true);
+    state.toast = None;
     if state.visible_editor().is_some() && state.overlay.is_none() {
         return edit::press(state, key);
     }

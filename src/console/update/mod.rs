@@ -15,7 +15,7 @@ use super::{
     Hosting, State, View,
     layout::Regions,
     message::{Effects, Message},
-    overlay::{Choice, Overlay, Pick, Picker},
+    overlay::{Choice, Overlay, Pick, Picker, Purpose},
     sheet::Sheet,
 };
 use crate::model::{Tone, Touched};
@@ -35,7 +35,7 @@ pub fn update(state: &mut State, message: Message) -> Effects {
             state.toast.take_if(|toast| toast.tone != Tone::Bad && now - toast.at > TOAST_SPAN);
             news::follow(state, &Touched::default());
         }
-        Message::Cluster(cluster, touched) => news::cluster(state, *cluster, &touched),
+        Message::Cluster(cluster, touched) => return news::cluster(state, *cluster, &touched),
         Message::Answer(answer) => return news::answer(state, answer),
         Message::Role(role) => {
             if let Hosting::On(known) = &mut state.hosting {
@@ -62,7 +62,12 @@ pub fn update(state: &mut State, message: Message) -> Effects {
         Message::Drafts(drafts) => edit::offer_starts(state, drafts),
         Message::Opened(path, text) => edit::opened(state, path, text),
         Message::Saved(path) => return edit::saved(state, path),
-        Message::InTheWay(path) => edit::in_the_way(state, &path),
+        Message::NotOpened(path, cause) => edit::ask_again(state, Purpose::Open, &path, cause),
+        Message::NotSaved(path, cause) => edit::ask_again(state, Purpose::Save { overwrite: None }, &path, cause),
+        Message::InTheWay(path) => {
+            let purpose = Purpose::Save { overwrite: Some(path.display().to_string()) };
+            edit::ask_again(state, purpose, &path, "That file exists. Accept again to overwrite it.".into());
+        }
         Message::Edited(text) => state.editing.iter_mut().for_each(|editing| editing.editor.set_text(text.clone())),
         Message::Said(tone, text) => state.say(tone, text),
     }

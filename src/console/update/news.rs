@@ -11,18 +11,27 @@ use crate::{
         overlay::Overlay,
         question::Answer,
     },
-    model::{Cluster, Severity, Subject, Tone, Touched, What, count},
+    model::{Cluster, Kind, Severity, Subject, Tone, Touched, What, count},
 };
 
-pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) {
+pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) -> Effects {
     let holder = |cluster: &Cluster| cluster.live_lease(state.clock).map(|lease| lease.holder.clone());
     let matters = touched.all_nodes || touched.workloads || touched.feeds || !touched.nodes.is_empty();
     if matters || !cluster.rules.ptr_eq(&state.cluster.rules) || holder(&cluster) != holder(&state.cluster) {
         state.revision += 1;
     }
+    let [before, after] = [&state.cluster, &cluster].map(|cluster| cluster.feed(Kind::Nodes));
+    let news = match (&before.outage, &after.outage) {
+        (None, Some(outage)) if before.listed => {
+            Some(What::Failure(format!("lost the connection: {}", outage.message)))
+        }
+        (Some(_), None) if before.listed => Some(What::Notice("connected again".into())),
+        _ => None,
+    };
     state.cluster = cluster;
     follow(state, touched);
     state.marks.retain(|name| state.fleet.rows.contains_key(name));
+    news.into_iter().map(|what| Effect::Record(Subject::Cluster, what)).collect()
 }
 
 pub fn follow(state: &mut State, touched: &Touched) {

@@ -28,6 +28,7 @@ fn in_dialog(state: &mut State, mut dialog: Box<Dialog>, action: Action) -> Effe
         Some(password) => action == Action::Accept && *password == dialog.typed.text().trim(),
         None => action == Action::Yes,
     };
+    dialog.mistyped = action == Action::Accept && !confirms;
     match dialog.confirmable(state.clock).filter(|_| confirms).cloned() {
         Some(preview) if dialog.has_grown() => (dialog.acknowledged, dialog.asked_again) = (Some(preview), true),
         Some(preview) => return propose::confirmed(state, Arc::unwrap_or_clone(dialog.proposal), preview),

@@ -192,10 +192,14 @@ pub fn performed(state: &mut State, proposal: Proposal, outcome: Outcome) -> Eff
             state.say(Tone::Good, text);
             if let Some(rule) = proposal.rolls_out() {
                 state.rollout = Some(Rollout { rule: rule.clone(), total: 0, left: 0 });
-                let unenforced = matches!(Enforcer::of(&state.cluster, state.now()), Enforcer::Nobody);
-                if unenforced && state.hosting == Hosting::Off {
-                    offer_to_host(state, "nobody is enforcing");
-                }
+            }
+            let waits =
+                matches!(&proposal, Proposal::Delete(rule) if rule.has_finalizer()) || proposal.rolls_out().is_some();
+            if waits
+                && state.hosting == Hosting::Off
+                && matches!(Enforcer::of(&state.cluster, state.now()), Enforcer::Nobody)
+            {
+                offer_to_host(state, "nobody is enforcing");
             }
             match &proposal {
                 Proposal::Create(rule, _) | Proposal::Amend { new: rule, .. } | Proposal::Replace { new: rule, .. } => {

@@ -13,8 +13,9 @@ use crate::console::{
 
 pub fn draw(state: &State, editing: &Editing, frame: &mut Frame, regions: &Regions) {
     let theme = &state.settings.theme;
+    let namesake = editing.last_good.as_ref().and_then(|rule| state.cluster.rules.get(&rule.name));
     let title = match editing.editor.origin() {
-        Origin::New => "New rule".into(),
+        Origin::New => namesake.map_or("New rule".into(), |rule| format!("In place of the cluster's {}", rule.name)),
         Origin::Rule(rule) => format!("Rule {}", rule.name),
         Origin::File(path) => path.display().to_string(),
     };
@@ -27,7 +28,7 @@ pub fn draw(state: &State, editing: &Editing, frame: &mut Frame, regions: &Regio
         return;
     }
     panel::sheet(state, frame, regions.sheet, editing.scroll);
-    if editing.editor.rule().is_none() {
+    if editing.rule().is_none() {
         let area = panel::title(theme, frame, regions.sheet, "Old preview: the text is not a rule now", "");
         frame.buffer_mut().set_style(area, theme.style(Ink::Quiet));
     }

@@ -64,7 +64,13 @@ fn draw_view(state: &State, frame: &mut Frame, regions: &Regions) {
             (pods::draw, format!("No pod is waiting for a node, of {}.", count(state.cluster.pods.len(), "pod")))
         }
         View::Labels if state.survey.labels.is_some() => {
-            (labels::draw, "No node has a protected label, and no workload or rule selects on a label.".into())
+            let all_read = [Kind::Rules, Kind::Pods].iter().all(|kind| state.cluster.feed(*kind).listed);
+            let rest = if all_read {
+                "No workload or rule selects on a label."
+            } else {
+                "Which labels are selected on is unknown."
+            };
+            (labels::draw, format!("No node has a protected label. {rest}"))
         }
         View::Pods | View::Labels => return,
         View::Timeline if state.cluster.saved_at.is_some() => (timeline::draw, "Saved files have no timeline.".into()),

@@ -77,14 +77,17 @@ fn dialog_lines(state: &State, dialog: &Dialog) -> [Vec<Remark>; 2] {
     }
     match &preview.refusal {
         Some(refusal) => say(Tone::Bad, format!("It cannot be done: {refusal}.")),
-        None if dialog.has_grown() => say(Tone::Warning, "This has grown since you opened it.".into()),
+        None if dialog.has_grown() => {
+            let growth = preview.growth(dialog.acknowledged.as_ref().unwrap_or(preview));
+            say(Tone::Warning, format!("{growth} since you opened it."));
+        }
         None if dialog.asked_again => {
-            say(Tone::Warning, "This has grown, so nothing was written. Read it, and confirm again.".into())
+            say(Tone::Warning, "It had grown, so nothing was written. Read it, and confirm again.".into())
         }
         None => {}
     }
     if let Some(password) = dialog.password() {
-        say(Tone::Bad, format!("Type {password} to confirm:"));
+        say(Tone::Bad, format!("{}Type {password} to confirm:", if dialog.mistyped { "That is not it. " } else { "" }));
         say(Tone::Plain, String::new());
     }
     [wrap(preview.remarks.iter(), width), wrap(fixed.iter(), width)]

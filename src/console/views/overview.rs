@@ -60,7 +60,7 @@ fn all_clear(state: &State) -> (Ink, String) {
     let unread = [Kind::Pods, Kind::DaemonSets, Kind::Rules].into_iter().find(|kind| !state.cluster.feed(*kind).listed);
     match (&state.survey.findings, unread) {
         (None, _) => (Ink::Quiet, "Looking…".into()),
-        (_, Some(kind)) => (Ink::Text, format!("Nothing found, without the {} to go by.", kind.resource())),
+        (_, Some(kind)) => (Ink::Text, format!("Nothing found, but {} were not read.", kind.resource())),
         (_, None) => (Ink::Good, "Nothing needs you.".into()),
     }
 }

@@ -52,7 +52,12 @@ fn cells(state: &State, rule: &Rule, tally: &Tally) -> [Line<'static>; 8] {
         _ => {
             let released = tally.selected - tally.held;
             let text = theme.span(Ink::Text, format!(" {released}/{} released", tally.selected));
-            bar(theme, released, tally.selected, Ink::Bad).into_iter().chain([text]).collect()
+            let failing = (tally.failing > 0).then(|| theme.span(Ink::Warning, format!(", {} failing", tally.failing)));
+            bar(theme, released - tally.failing, tally.selected, Ink::Bad)
+                .into_iter()
+                .chain([text])
+                .chain(failing)
+                .collect()
         }
     };
     let blocker = tally

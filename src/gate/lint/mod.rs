@@ -15,4 +15,4 @@ pub use admission::admission;
 pub use hints::{slug, written};
 pub use problem::*;
 pub use read::*;
-pub use sense::{ANNOTATIONS, OPERATORS, healthy_status};
+pub use sense::{ANNOTATIONS, OPERATORS, healthy_status, unknown_annotations};

@@ -79,6 +79,20 @@ fn label_mend(key: &str) -> &'static str {
     if is_label_key(key) { LABEL_SYNTAX } else { KEY_SYNTAX }
 }
 
+fn known() -> impl Iterator<Item = &'static str> {
+    ANNOTATIONS.iter().map(|(key, _)| *key).chain([REPLACES_UID, BECOMES])
+}
+
+/// The annotations that look like ours and are not, each with its mend.
+pub fn unknown_annotations(rule: &Rule) -> impl Iterator<Item = (&str, String)> {
+    let keys = rule.annotations.keys().filter(|key| key.starts_with("nodegate") && !known().any(|own| **key == own));
+    keys.map(|key| {
+        let name = key.rsplit('/').next().unwrap_or_default();
+        let meant = nearest(name, known().filter_map(|own| own.strip_prefix("nodegate/")));
+        (key.as_str(), meant.map_or("remove it".into(), |meant| format!("write nodegate/{meant}")))
+    })
+}
+
 fn brakes(rule: &Rule, problems: &mut Vec<Problem>) {
     let field = |key: &str| format!("metadata.annotations[{key}]");
     for (key, cause) in &rule.brakes.malformed {
@@ -89,11 +103,7 @@ fn brakes(rule: &Rule, problems: &mut Vec<Problem>) {
         let problem = Problem::warning("never-holds", format!("with {MAX_HELD} at zero, the rule taints no node"));
         problems.push(problem.mend("raise it, or use `dryRun: true`").field(field(MAX_HELD)));
     }
-    let known = || ANNOTATIONS.iter().map(|(key, _)| *key).chain([REPLACES_UID, BECOMES]);
-    for key in rule.annotations.keys().filter(|key| key.starts_with("nodegate") && !known().any(|own| **key == own)) {
-        let name = key.rsplit('/').next().unwrap_or_default();
-        let meant = nearest(name, known().filter_map(|own| own.strip_prefix("nodegate/")));
-        let mend = meant.map_or("remove it".into(), |meant| format!("write nodegate/{meant}"));
+    for (key, mend) in unknown_annotations(rule) {
         let problem = Problem::warning("unknown-annotation", format!("{} has no effect", quoted(key)));
         problems.push(problem.mend(mend).field(field(key)));
     }
