@@ -8,6 +8,7 @@ use std::{
 };
 
 use color_eyre::eyre::{Result, bail, eyre};
+use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -76,8 +77,8 @@ struct Record {
     /// `None` when only logs were read.
     nodes: Option<usize>,
     trusted_prefixes: Vec<String>,
-    /// What could not be read.
-    gaps: Vec<String>,
+    /// Why each resource that could not be read was not.
+    unread: IndexMap<&'static str, String>,
     logs: Vec<Log>,
     coverage: Coverage,
     findings: Vec<Finding>,
@@ -111,7 +112,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
         time,
         nodes: cluster.feed(Kind::Nodes).listed.then(|| cluster.nodes.len()),
         trusted_prefixes,
-        gaps: KINDS.iter().filter_map(|kind| Some(cluster.feed(*kind).outage.as_ref()?.message.clone())).collect(),
+        unread: KINDS
+            .iter()
+            .filter_map(|kind| Some((kind.resource(), cluster.feed(*kind).outage.clone()?.message)))
+            .collect(),
         logs,
         coverage: ledger.coverage,
         findings: worst_first(findings),
@@ -194,7 +198,7 @@ impl Record {
             None if self.logs.is_empty() => Remark::plain("log", "none given, so writers are hints from managedFields"),
             None => Remark::plain("covers", format!("{writes} to nodes")),
         });
-        scope.extend(self.gaps.iter().map(|gap| Remark::plain("not read", gap)));
+        scope.extend(self.unread.values().map(|gap| Remark::plain("not read", gap)));
         scope
     }
 
@@ -247,7 +251,7 @@ impl Record {
             "time": stamp(self.time),
             "nodeCount": self.nodes,
             "trustedPrefixes": self.trusted_prefixes,
-            "notRead": self.gaps,
+            "unread": self.unread.iter().map(|(resource, cause)| (*resource, cause.as_str())).collect::<Value>(),
             "logs": self.logs,
             "coverage": self.coverage,
         })

@@ -78,7 +78,7 @@ async fn rules_of_one_file_are_previewed_together() {
     fs::write(folder.path().join("stdin"), format!("{}\n---\n{}", rule("a", "A"), rule("b", "B"))).unwrap();
     let json = report(&folder, "preview -f - -o json").await.json();
     let kinds: Vec<_> = json["findings"].as_array().unwrap().iter().map(|finding| &finding["kind"]).collect();
-    assert_eq!(kinds, ["deadlock"; 2]);
+    assert_eq!(kinds, ["deadlock", "deadlock", "holds-most", "holds-most"]);
 }
 
 #[tokio::test]

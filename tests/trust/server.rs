@@ -77,7 +77,7 @@ async fn with_the_plugin_on() {
         (&report["guards"]["nodeRestriction"]["answer"], &report["guards"]["grants"]),
         (&json!("unknown"), &json!(null))
     );
-    assert!(report["notRead"].to_string().contains("may not list pods"), "{report}");
+    assert!(report["unread"]["pods"].to_string().contains("may not list pods"), "{report}");
 
     // What the plugin stops, and what it does not.
     let crown = metadata("labels", FIPS, "true");

@@ -27,7 +27,11 @@ pub fn node(cluster: &Cluster, node: &Node, now: Time) -> Sheet {
     let Software { kubelet_version, os_image, kernel_version, container_runtime_version } = &*node.software;
     let software = [kubelet_version, os_image, kernel_version, container_runtime_version];
     let software = Some(some_of(software.into_iter().filter(|part| !part.is_empty()), 4)).filter(|all| !all.is_empty());
-    sheet.remarks.extend(Remark::block("taints", taints).chain(Remark::block("conditions", conditions)).chain(Remark::block("labels", labels)));
+    sheet.remarks.extend(
+        Remark::block("taints", taints)
+            .chain(Remark::block("conditions", conditions))
+            .chain(Remark::block("labels", labels)),
+    );
     sheet.remarks.extend(software.map(|software| Remark::plain("software", software)));
     sheet
 }
