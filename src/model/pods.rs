@@ -14,6 +14,8 @@ pub struct Pods {
     by_node: OrdMap<Str, Arc<Tenants>>,
     unscheduled: OrdMap<Key, Arc<Pod>>,
     autoscalers: OrdMap<Key, Arc<Pod>>,
+    /// How many live pods each owner has. Owners are pooled, so their address stands for their content.
+    replicas: OrdMap<usize, usize>,
 }
 
 /// The pods on one node, with the sums that placement would otherwise redo for every question.
@@ -91,6 +93,9 @@ impl Pods {
         if pod.node.is_none() && pod.is_live() {
             self.unscheduled.insert(pod.key.clone(), pod.clone());
         }
+        if let Some(owner) = owner_address(pod).filter(|_| pod.is_live()) {
+            *self.replicas.entry(owner).or_default() += 1;
+        }
         if pod.shape.autoscaler_flags.is_some() && pod.is_live() {
             self.autoscalers.insert(pod.key.clone(), pod.clone());
         }
@@ -102,6 +107,11 @@ impl Pods {
         let Some(known) = self.all.remove(&pod.key) else { return };
         self.unscheduled.remove(&known.key);
         self.autoscalers.remove(&known.key);
+        if let Some(owner) = owner_address(&known).filter(|_| known.is_live())
+            && let Some(others @ 1..) = self.replicas.remove(&owner).map(|all| all - 1)
+        {
+            self.replicas.insert(owner, others);
+        }
         let Some(node) = &known.node else { return };
         if let Some(tenants) = self.by_node.get_mut(node).map(Arc::make_mut) {
             tenants.remove(&known);
@@ -138,6 +148,11 @@ impl Pods {
         self.unscheduled.values()
     }
 
+    /// How many live pods its owner has. A bare pod is the only one of its kind.
+    pub fn replicas(&self, pod: &Pod) -> usize {
+        owner_address(pod).map_or(1, |owner| self.replicas.get(&owner).copied().unwrap_or(0))
+    }
+
     pub fn on_node(&self, name: &str) -> &[Arc<Pod>] {
         self.tenants(name).map_or(&[], Tenants::pods)
     }
@@ -157,6 +172,10 @@ impl Pods {
     pub fn autoscalers(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.autoscalers.values()
     }
+}
+
+fn owner_address(pod: &Pod) -> Option<usize> {
+    pod.owner.as_ref().map(|owner| Arc::as_ptr(owner).addr())
 }
 
 impl FromIterator<Pod> for Pods {

@@ -123,12 +123,16 @@ struct Cohorts<'a> {
 type CohortKey<'a> = ([usize; 3], Option<&'a Str>, Option<&'a Str>);
 
 impl<'a> Cohorts<'a> {
-    fn enrol(&mut self, pod: &'a Pod, rule: &Rule) -> usize {
+    fn key(pod: &'a Pod) -> CohortKey<'a> {
         let owner = pod.owner.as_ref().map_or(0, |owner| Arc::as_ptr(owner).addr());
         let addresses = [owner, Arc::as_ptr(&pod.shape).addr(), Arc::as_ptr(&pod.labels).addr()];
         let namespace = pod.owner.is_none().then_some(&pod.key.namespace);
         let pinned_to = pod.pinned_to.as_ref().filter(|_| is_replaced(pod));
-        let id = *self.ids.entry((addresses, namespace, pinned_to)).or_insert_with(|| {
+        (addresses, namespace, pinned_to)
+    }
+
+    fn enrol(&mut self, key: CohortKey<'a>, pod: &'a Pod, rule: &Rule) -> usize {
+        let id = *self.ids.entry(key).or_insert_with(|| {
             let fate = fate(&pod.shape, &rule.spec.taint);
             self.all.push(Cohort { pod, fate, pods: 0, scheduled: 0, ready: 0, evicted: 0, evicted_ready: 0 });
             self.all.len() - 1
@@ -165,12 +169,15 @@ pub fn impact<'a>(
     let mut cohorts = Cohorts::default();
     // For each eviction, its cohort.
     let mut members = Vec::new();
-    cluster.pods.unscheduled().for_each(|pod| _ = cohorts.enrol(pod, rule));
+    cluster.pods.unscheduled().for_each(|pod| _ = cohorts.enrol(Cohorts::key(pod), pod, rule));
     for slot in &mut slots {
         let tainted = adding.contains(&slot.node.name);
         let (wait, mut staying) = (if tainted { wait(slot.node) } else { 0 }, Vec::new());
-        for pod in slot.tenants.into_iter().flat_map(Tenants::pods) {
-            let id = (pod.is_live() && !pod.mirror).then(|| cohorts.enrol(pod, rule));
+        // A node's pods lie far apart in memory. In a loop this short, the processor fetches many of them at once.
+        let pods = slot.tenants.map_or(&[][..], Tenants::pods);
+        let keys: Vec<_> = pods.iter().map(|pod| (pod.is_live() && !pod.mirror).then(|| Cohorts::key(pod))).collect();
+        for (pod, key) in pods.iter().zip(keys) {
+            let id = key.map(|key| cohorts.enrol(key, pod, rule));
             if !tainted || pod.terminating {
                 continue;
             }

@@ -79,15 +79,16 @@ impl<'a> Neighbours<'a> {
         // Terms that look only at home spare us the pods of other namespaces. By name is also the order in memory.
         let homes: Option<HashSet<_>> = this.terms[..asked].iter().map(Term::only_namespace).collect();
         let at_home = homes.iter().flatten().flat_map(|home| pods.named(home, ""));
-        for pod in at_home.chain(homes.is_none().then(|| pods.iter()).into_iter().flatten()) {
-            let matched = this.matched(pod);
-            let mut about_it = matched.terms.iter().filter(|id| **id < asked).peekable();
-            let place = about_it.peek().and(pod.node.as_ref()).and_then(|name| Slot::position(slots, name));
-            if let Some(slot) = place.map(|place| &slots[place]).filter(|slot| slot.keeps(pod)) {
-                for &id in about_it {
-                    let term = &mut this.terms[id];
-                    term.targets.extend(slot.node.labels.get(&term.term.topology_key));
-                }
+        let candidates: Vec<_> = at_home.chain(homes.is_none().then(|| pods.iter()).into_iter().flatten()).collect();
+        for replicas in
+            candidates.chunk_by(|a, b| Arc::ptr_eq(&a.labels, &b.labels) && a.key.namespace == b.key.namespace)
+        {
+            for &id in this.matched(replicas[0]).terms.iter().filter(|id| **id < asked) {
+                let homes = replicas.iter().filter_map(|pod| {
+                    Some(&slots[Slot::position(slots, pod.node.as_ref()?)?]).filter(|slot| slot.keeps(pod))
+                });
+                let term = &mut this.terms[id];
+                term.targets.extend(homes.filter_map(|slot| slot.node.labels.get(&term.term.topology_key)));
             }
         }
         this

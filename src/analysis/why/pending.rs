@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use super::tally::{Reason, Tally};
 use crate::{
     analysis::placement::{Fleet, Slot},
-    model::{Cluster, Pod, Time, Unmodelled, Workload, clip, some_of},
+    model::{Cluster, Pod, Time, Unmodelled, Workload, some_of},
 };
 
 #[derive(Clone, Debug)]
@@ -34,7 +34,6 @@ pub fn pending_workloads(cluster: &Cluster, now: Time) -> Vec<PendingWorkload> {
     }
     let mut waiting = BTreeMap::<Workload, Vec<&Arc<Pod>>>::new();
     cluster.pods.unscheduled().for_each(|pod| waiting.entry(pod.workload()).or_default().push(pod));
-    let totals = totals(cluster, cluster.pods.unscheduled().map(Arc::as_ref));
     let mut fleet = Fleet::new(&cluster.pods, Slot::all(cluster), cluster.pods.unscheduled().map(Arc::as_ref));
     let mut verdicts = HashMap::default();
     let workloads = waiting.iter().map(|(workload, pods)| {
@@ -53,7 +52,7 @@ pub fn pending_workloads(cluster: &Cluster, now: Time) -> Vec<PendingWorkload> {
         pods[..=first].rotate_right(1);
         PendingWorkload {
             workload: workload.clone(),
-            total: totals.get(workload).copied().unwrap_or(0).max(pods.len()),
+            total: cluster.pods.replicas(&pods[0]),
             since: pods.iter().filter_map(|pod| pod.created).min().map(|created| created.min(now)),
             pods,
             by_readiness,
@@ -77,27 +76,4 @@ fn judge<'a>(fleet: &mut Fleet<'a>, pod: &'a Pod) -> (bool, String) {
         cause += &format!("; held by {}", some_of(keys, 2));
     }
     (by_readiness, cause)
-}
-
-/// How many live pods the owner of each of these pods has.
-pub(super) fn totals<'a>(cluster: &Cluster, pods: impl IntoIterator<Item = &'a Pod>) -> HashMap<&'a Workload, usize> {
-    /// Kubernetes cuts a long name short before it adds a pod's suffix, but never shorter than this.
-    const KEPT: usize = 50;
-    let (mut totals, mut searches) = (HashMap::default(), BTreeSet::new());
-    for (pod, owner) in pods.into_iter().filter_map(|pod| Some((pod, pod.owner.as_deref()?))) {
-        totals.insert(std::ptr::from_ref(owner), (owner, 0));
-        // Nearly all pods are named after their owner, which spares us the rest of the namespace.
-        let prefix = Some(clip(&owner.key.name, KEPT)).filter(|prefix| pod.key.name.starts_with(prefix));
-        searches.insert((&pod.key.namespace, prefix.unwrap_or_default()));
-    }
-    let mut searches = Vec::from_iter(searches);
-    searches.dedup_by(|narrower, wider| narrower.0 == wider.0 && narrower.1.starts_with(wider.1));
-    for pod in searches.into_iter().flat_map(|(namespace, prefix)| cluster.pods.named(namespace, prefix)) {
-        // Owners are pooled, so their address stands for their content.
-        let owner = pod.owner.as_deref().filter(|_| pod.is_live()).map(std::ptr::from_ref);
-        if let Some((_, total)) = owner.and_then(|owner| totals.get_mut(&owner)) {
-            *total += 1;
-        }
-    }
-    totals.into_values().collect()
 }

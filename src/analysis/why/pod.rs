@@ -4,7 +4,6 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
     node::{Story, held_by},
-    pending::totals,
     tally::{Reason, Tally, constraints},
 };
 use crate::{
@@ -96,7 +95,7 @@ fn introduce(story: &mut Story, cluster: &Cluster, pod: &Pod, now: Time) {
     let mut text = format!("{} is Pending{waited}", pod.key);
     if let Some(owner) = &pod.owner {
         let pending = cluster.pods.unscheduled().filter(|other| other.owner == pod.owner).count();
-        let total = totals(cluster, [pod]).get(&**owner).copied().unwrap_or(0);
+        let total = cluster.pods.replicas(pod);
         text += &format!("; {owner} has {pending} of {total} Pending");
     }
     story.say("pod", text, Tone::Plain);

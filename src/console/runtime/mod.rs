@@ -153,7 +153,8 @@ impl Console {
             () = changed => {
                 let (cluster, touched) = session.follower.take();
                 let saved_up = Instant::now().checked_sub(LOOK_EVERY * LOOKS_SAVED_UP).unwrap_or(*next_look);
-                *next_look = saved_up.max(*next_look) + LOOK_EVERY;
+                // Lists and outages are few, and what the user is waiting for.
+                *next_look = if touched.feeds { saved_up } else { saved_up.max(*next_look) + LOOK_EVERY };
                 Some(Message::Cluster(Box::new(cluster), touched))
             }
             () = sleep_until(wake) => None,
