@@ -9,9 +9,9 @@ use std::{path::Path, process::ExitCode, time::Duration};
 
 use support::Pty;
 
-const SIZE: (u16, u16) = (150, 36);
+const SIZE: (u16, u16) = (150, 38);
 /// Long enough for nodes to join and an agent to crash, so that the sparklines and the timeline have something to say.
-const WARM_UP: Duration = Duration::from_secs(45);
+const WARM_UP: Duration = Duration::from_secs(165);
 const FRAME: Duration = Duration::from_millis(500);
 
 /// The file's name, the keys that lead there from the picture before, and what is then on screen.
@@ -64,7 +64,7 @@ async fn make() {
     tokio::time::sleep(WARM_UP).await;
 
     large.keys("mzone\r");
-    large.await_text("Fleet by topology").await;
+    large.await_text("Fleet by zone").await;
     save("large-fleet", &[large.cells()]);
     drop(large);
 
@@ -84,6 +84,10 @@ async fn make() {
         for _ in 0..count {
             tokio::time::sleep(FRAME).await;
             frames.push(console.cells());
+            // A node may have joined while the name was typed.
+            if console.screen().contains("confirm again") {
+                console.keys("\r");
+            }
         }
     }
     save("demo", &frames);

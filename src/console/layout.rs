@@ -7,6 +7,8 @@ use super::{State, View, item::Item, views};
 
 /// From this width on, two panels fit side by side.
 const WIDE: u16 = 110;
+/// Enough for nearly any finding with its fix.
+const WHY_ROWS: u16 = 13;
 
 /// A part that is not shown is empty. A panel's area includes its title line.
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub struct Regions {
     pub findings: Rect,
     pub rules: Rect,
     pub map: Rect,
+    /// The newest entries of the timeline, where the Overview has room.
+    pub latest: Rect,
     /// The page, the editor's preview or the detail pane.
     pub sheet: Rect,
     pub toast: Rect,
@@ -80,6 +84,9 @@ impl Regions {
             self.map = rest;
         } else if rest.width >= WIDE {
             [self.sheet, self.map] = Layout::horizontal([Fill(3), Fill(2)]).spacing(1).areas(rest);
+            if self.sheet.height >= WHY_ROWS + 5 && state.cluster.timeline.is_some() {
+                [self.sheet, self.latest] = Layout::vertical([Length(WHY_ROWS), Fill(1)]).areas(self.sheet);
+            }
         } else {
             let map = rows(state.fleet.groups.len() + 2).min(rest.height * 2 / 5);
             [self.map, self.sheet] = Layout::vertical([Length(map), Fill(1)]).areas(rest);

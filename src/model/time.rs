@@ -27,7 +27,8 @@ pub fn age(span: TimeDelta) -> String {
 /// Like [`age`], down to milliseconds.
 pub fn latency(span: TimeDelta) -> String {
     match span.num_milliseconds().max(0) {
-        ms @ 0..1000 => format!("{ms} ms"),
+        0..10 => format!("{:.1} ms", span.as_seconds_f64().max(0.0) * 1000.0),
+        ms @ 10..1000 => format!("{ms} ms"),
         ms @ 1000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
         _ => age(span),
     }

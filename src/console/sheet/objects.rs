@@ -75,6 +75,13 @@ pub fn rule(cluster: &Cluster, rule: &Rule, now: Time) -> Sheet {
         .map(|failure| (format!("{}: {}", failure.node_name, failure.cause()), Tone::Bad));
     let defect = rule.defect.iter().map(|defect| (defect.to_string(), Tone::Bad));
     remarks.extend(Remark::block("failed", defect.chain(failed)));
+    if spec.dry_run {
+        let radius = analysis::blast_radius(cluster, rule, Scenario::Now, now);
+        remarks.extend([Remark::plain("", ""), Remark::new("if enforced", radius.summary(), Tone::Warning)]);
+        remarks.extend(
+            radius.remarks().into_iter().filter(|remark| !["holds", "releases"].contains(&remark.label.as_str())),
+        );
+    }
     Sheet::new(format!("Rule {}: {}", rule.name, stance(rule)), remarks).copying("the name", rule.name.as_str())
 }
 

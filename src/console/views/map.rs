@@ -62,9 +62,9 @@ pub fn draw(state: &State, frame: &mut Frame, panel: Rect) {
     }
     lines.truncate(rows);
     lines.extend((lines.len() < rows).then(Line::default).into_iter().chain(notes));
-    let title = format!("Fleet by {}", fleet.group_by.as_deref().unwrap_or("pool"));
     let scale = if per_cell > 1 { format!("a cell is up to {per_cell} nodes") } else { String::new() };
-    panel::title(theme, frame, panel, &title, &scale);
+    let label = fleet.group_by.as_deref().map_or("pool", panel::without_domain);
+    panel::title(theme, frame, panel, &format!("Fleet by {label}"), &scale);
     frame.render_widget(Paragraph::new(lines), area);
 }
 

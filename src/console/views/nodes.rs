@@ -3,7 +3,7 @@
 use ratatui::{Frame, layout::Rect, text::Line};
 
 use super::{
-    panel::{joined, look, short_type},
+    panel::{joined, look, without_domain},
     table::{Column, Table, window},
 };
 use crate::{
@@ -73,10 +73,10 @@ fn cells(state: &State, row: &NodeRow) -> [Line<'static>; 11] {
         } else {
             Ink::Quiet
         };
-        theme.span(ink, format!("{}={}", short_type(&check.need.kind), check.reading()))
+        theme.span(ink, format!("{}={}", without_domain(&check.need.kind), check.reading()))
     });
     let met = match &conditions[..] {
-        [(_, only)] if only.met => Some(format!("{}={}", short_type(&only.need.kind), only.reading())),
+        [(_, only)] if only.met => Some(format!("{}={}", without_domain(&only.need.kind), only.reading())),
         _ => (met > 0).then(|| format!("{met} met")),
     };
 

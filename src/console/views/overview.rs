@@ -5,6 +5,7 @@ use ratatui::{Frame, layout::Rect, text::Line};
 use super::{
     map, missing, panel, rules,
     table::{Column, Table},
+    timeline,
 };
 use crate::{
     console::{
@@ -53,6 +54,7 @@ pub fn draw(state: &State, frame: &mut Frame, regions: &Regions) {
     rules::table(state, shown).draw_without_heading(state, frame, area);
 
     map::draw(state, frame, regions.map);
+    timeline::draw_latest(state, frame, regions.latest);
 }
 
 /// Missing is not zero: with no findings, say what could not be looked at.

@@ -134,10 +134,10 @@ pub fn look(health: Health) -> (&'static str, Ink) {
 
 /// Spans with commas between them.
 pub fn joined(spans: impl IntoIterator<Item = Span<'static>>) -> Line<'static> {
-    spans.into_iter().flat_map(|span| [Span::raw(", "), span]).skip(1).collect()
+    spans.into_iter().flat_map(|span| [Span::styled(", ", span.style), span]).skip(1).collect()
 }
 
-/// A condition's type without its domain. The detail pane has it in full.
-pub fn short_type(kind: &str) -> &str {
+/// The end of a condition's type or a label's key. The detail pane has it in full.
+pub fn without_domain(kind: &str) -> &str {
     kind.rsplit('/').next().unwrap_or(kind)
 }

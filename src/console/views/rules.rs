@@ -5,7 +5,7 @@ use std::ops::Range;
 use ratatui::{Frame, layout::Rect, text::Line};
 
 use super::{
-    panel::{bar, joined, short_type},
+    panel::{bar, joined, without_domain},
     table::{Column, Table, window},
 };
 use crate::{
@@ -60,9 +60,9 @@ fn cells(state: &State, rule: &Rule, tally: &Tally) -> [Line<'static>; 8] {
                 .collect()
         }
     };
-    let blocker = tally
-        .worst_condition()
-        .and_then(|(index, nodes)| Some(format!("{} ({nodes})", short_type(&spec.conditions.get(index)?.kind))));
+    let blocker = tally.worst_condition().and_then(|(index, nodes)| {
+        Some(format!("{} unmet on {nodes}", without_domain(&spec.conditions.get(index)?.kind)))
+    });
     let brakes = rule.annotations.iter().filter_map(|(key, value)| {
         let name = key.strip_prefix("nodegate/").filter(|name| name.ends_with("-after") || *name == "max-held")?;
         Some(theme.span(Ink::Quiet, format!("{name} {value}")))

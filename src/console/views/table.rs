@@ -6,7 +6,7 @@ use ratatui::{Frame, layout::Rect, text::Line};
 use unicode_truncate::UnicodeTruncateStr;
 
 use super::panel::{clip, first_line};
-use crate::console::{State, layout::content, theme::Ink};
+use crate::console::{State, item::Item, layout::content, theme::Ink};
 
 const GAP: usize = 2;
 /// For the cursor and the mark.
@@ -35,8 +35,8 @@ impl Column {
 
 pub struct Table<const N: usize> {
     pub columns: [Column; N],
-    /// The index of each row in the view, and its cells.
-    pub rows: Vec<(usize, [Line<'static>; N])>,
+    /// The index of each row in the view, if it can be selected, and its cells.
+    pub rows: Vec<(Option<usize>, [Line<'static>; N])>,
     /// The title of the column that orders the rows, and its arrow.
     pub sorted: Option<(String, &'static str)>,
 }
@@ -49,7 +49,7 @@ pub fn window(state: &State, area: Rect) -> Range<usize> {
 
 impl<const N: usize> Table<N> {
     pub fn new(columns: [Column; N], rows: Range<usize>, cells: impl Fn(usize) -> Option<[Line<'static>; N]>) -> Self {
-        Self { columns, rows: rows.filter_map(|index| Some((index, cells(index)?))).collect(), sorted: None }
+        Self { columns, rows: rows.filter_map(|index| Some((Some(index), cells(index)?))).collect(), sorted: None }
     }
 
     /// With its heading on the first line.
@@ -74,8 +74,8 @@ impl<const N: usize> Table<N> {
     fn draw_body(mut self, state: &State, frame: &mut Frame, area: Rect, widths: [usize; N]) {
         let theme = &state.settings.theme;
         for ((index, cells), line) in std::mem::take(&mut self.rows).into_iter().zip(area.rows()) {
-            let marked = matches!(state.item_at(index), Some(crate::console::item::Item::Node(name)) if state.marks.contains(&name));
-            let selected = index == state.tab().cursor.index;
+            let marked = matches!(index.and_then(|index| state.item_at(index)), Some(Item::Node(name)) if state.marks.contains(&name));
+            let selected = index == Some(state.tab().cursor.index);
             let gutter = format!("{}{}", if selected { "▸" } else { " " }, if marked { "✓" } else { " " });
             frame.render_widget(theme.span(Ink::Accent, gutter), line);
             self.draw_cells(frame, line, cells, widths);
