@@ -36,8 +36,12 @@ pub fn draw_latest(state: &State, frame: &mut Frame, area: Rect) {
         let [_, subject, _, what] = cells(theme, entry);
         (None, [theme.span(Ink::Quiet, age(state.now() - entry.at)).into(), subject, what])
     });
+    let rows: Vec<_> = rows.collect();
+    if rows.is_empty() {
+        frame.render_widget(theme.span(Ink::Quiet, "  Nothing has changed since the console opened."), area);
+    }
     let columns = [Column::new("", 2, 5), COLUMNS[1], COLUMNS[3]];
-    Table { columns, rows: rows.collect(), sorted: None }.draw_without_heading(state, frame, area);
+    Table { columns, rows, sorted: None }.draw_without_heading(state, frame, area);
 }
 
 fn cells(theme: &Theme, entry: &Entry) -> [Line<'static>; 4] {
