@@ -25,7 +25,7 @@ use self::{
     terminal::Screen,
 };
 use super::{Hosting, Message, Settings, State, View, draw, settle, update};
-use crate::{controller::Role, model::Kind};
+use crate::{cluster::Follower, controller::Role, model::Kind};
 
 /// Under steady churn the cluster is looked at this often. After a quiet spell the first few changes show at once.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -143,23 +143,16 @@ impl Console {
             session.follower.changed().await;
         };
         Ok(tokio::select! {
-                    biased;
-                    () = ending.cancelled() => None,
-                    Some(event) = screen.events.next() => Some(Message::Terminal(event.wrap_err("cannot read the terminal")?)),
-                    Some(answer) = analyst.next() => Some(Message::Answer(answer)),
-                    Some(ended) = session.tasks.join_next() => ended.ok().flatten(),
-                    Some(message) = drafts.replies.recv() => Some(message),
-                    Ok(()) = session.role.changed() => Some(Message::Role(session.role.borrow_and_update().clone())),
-                    () = changed => {
-                        let (cluster, touched) = session.follower.take();
-                        let saved_up = Instant::now().checked_sub(LOOK_EVERY * LOOKS_SAVED_UP).unwrap_or(*next_look);
-                        // Lists and outages are few, and what the user is waiting for.
-                        let awaited = touched.feeds || !cluster.feed(Kind::Nodes).is_settled();
-        *next_look = if awaited { saved_up } else { saved_up.max(*next_look) + LOOK_EVERY };
-                        Some(Message::Cluster(Box::new(cluster), touched))
-                    }
-                    () = sleep_until(wake) => None,
-                })
+            biased;
+            () = ending.cancelled() => None,
+            Some(event) = screen.events.next() => Some(Message::Terminal(event.wrap_err("cannot read the terminal")?)),
+            Some(answer) = analyst.next() => Some(Message::Answer(answer)),
+            Some(ended) = session.tasks.join_next() => ended.ok().flatten(),
+            Some(message) = drafts.replies.recv() => Some(message),
+            Ok(()) = session.role.changed() => Some(Message::Role(session.role.borrow_and_update().clone())),
+            () = changed => Some(look(&session.follower, next_look)),
+            () = sleep_until(wake) => None,
+        })
     }
 
     async fn handle(&mut self, message: Message) -> Result<()> {
@@ -173,4 +166,14 @@ impl Console {
         let effects = update(&mut self.state, message);
         self.carry_out(effects).await
     }
+}
+
+/// Takes what has changed, and sets when the next look is due.
+fn look(follower: &Follower, next_look: &mut Instant) -> Message {
+    let (cluster, touched) = follower.take();
+    let saved_up = Instant::now().checked_sub(LOOK_EVERY * LOOKS_SAVED_UP).unwrap_or(*next_look);
+    // Lists and outages are few, and what the user is waiting for.
+    let awaited = touched.feeds || !cluster.feed(Kind::Nodes).is_settled();
+    *next_look = if awaited { saved_up } else { saved_up.max(*next_look) + LOOK_EVERY };
+    Message::Cluster(Box::new(cluster), touched)
 }
