@@ -26,14 +26,14 @@ const STEPS: [(&str, &str, &str); 13] = [
     ("a node's detail", "G\r", "software"),
     ("sort", "2s", "NAME↑"),
     ("filter", "/zone-that-is-not\r", "Nothing matches"),
-    ("Rules", "3G", "Rule security-agent"),
-    ("blast radius", "b", "by pool"),
+    ("Rules, with a dry run's radius", "3G", "Rule security-agent"),
+    ("blast radius", "b", "Blast radius of"),
     ("blast radius, if all fail", "b", "if every selected node fails"),
     ("enforce dialog", "E", "to confirm"),
     ("Pods, with why", "\x034", "Why: pod"),
     ("Labels", "5", "SET BY"),
     ("Timeline", "6", "TIME (UTC)"),
-    ("editor, with preview", "3Ge", "by pool"),
+    ("editor, with preview", "3Ge", "Blast radius of"),
     ("a keystroke in the editor", "#", "#apiVersion"),
 ];
 
