@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::{Remark, Severity, Since, Str, Taint, Tone};
+use crate::model::{Remark, Severity, Since, Str, Taint, Time, Tone, some_of};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,6 +58,13 @@ impl Finding {
             details: vec![],
             since: None,
         }
+    }
+
+    /// Its nodes and the facts behind it, as the console and the text reports both show them.
+    pub fn facts(&self, now: Time) -> Vec<Remark> {
+        let age = self.since.map(|since| format!(", for {}", since.age(now))).unwrap_or_default();
+        let nodes = self.nodes.first().map(|_| Remark::plain("nodes", some_of(&self.nodes, 6) + &age));
+        nodes.into_iter().chain(self.details.iter().cloned()).collect()
     }
 }
 

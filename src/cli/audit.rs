@@ -239,8 +239,7 @@ impl Record {
         let findings = self.findings.iter().map(|finding| {
             let mut fields = json!(finding);
             fields["label"] = json!(finding.label);
-            fields["details"] =
-                finding.details.iter().map(|line| json!({"label": line.label, "text": line.text})).collect();
+            fields["details"] = report::remarks_json(&finding.details);
             fields
         });
         json!({

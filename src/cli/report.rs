@@ -13,7 +13,7 @@ use unicode_width::UnicodeWidthStr;
 use super::Globals;
 use crate::{
     analysis::Finding,
-    model::{Cluster, Kind, Remark, Severity, Str, Time, clip, printable, some_of},
+    model::{Cluster, Kind, Remark, Severity, Str, Time, clip, printable},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -108,12 +108,7 @@ pub fn headline(finding: &Finding) -> String {
 pub fn findings_text(findings: &[Finding], now: Time) -> String {
     let mut text = String::new();
     for finding in findings {
-        let mut remarks = Vec::new();
-        if !finding.nodes.is_empty() {
-            let age = finding.since.map(|since| format!(", for {}", since.age(now))).unwrap_or_default();
-            remarks.push(Remark::plain("nodes", some_of(&finding.nodes, 6) + &age));
-        }
-        remarks.extend(finding.details.iter().cloned());
+        let mut remarks = finding.facts(now);
         remarks.extend(finding.fix.iter().flat_map(|fix| crate::analysis::fix_remarks(fix)));
         text += &format!("{}\n{}\n", printable(&headline(finding)), remarks_text(&remarks));
     }

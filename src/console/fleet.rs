@@ -78,8 +78,12 @@ pub struct Gate {
 
 impl Gate {
     pub fn unmet_conditions(&self) -> impl Iterator<Item = &Str> {
-        let needs = self.rule.spec.conditions.iter().zip(0..u64::BITS);
-        needs.filter(|(_, i)| self.unmet >> i & 1 == 1).map(|(need, _)| &need.kind)
+        self.only_unmet(&self.rule.spec.conditions).map(|need| &need.kind)
+    }
+
+    /// Of one item for each of the rule's conditions, those that go with an unmet one.
+    fn only_unmet<T>(&self, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        items.into_iter().zip(0..u64::BITS).filter(|(_, i)| self.unmet >> i & 1 == 1).map(|(item, _)| item)
     }
 }
 
@@ -244,8 +248,7 @@ impl Fleet {
             } else if gate.unmet != 0 {
                 step(&mut tally.failing);
             }
-            let failing = tally.unmet.iter_mut().zip(0..u64::BITS).filter(|(_, i)| gate.unmet >> i & 1 == 1);
-            failing.for_each(|(sum, _)| step(sum));
+            gate.only_unmet(&mut tally.unmet).for_each(step);
         }
         if sign > 0 {
             self.recheck = self.recheck.into_iter().chain(row.recheck).min();

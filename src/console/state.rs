@@ -8,6 +8,7 @@ use strum::EnumCount;
 use super::{
     Action, Keymap, Theme,
     editing::Editing,
+    enforcer::Enforcer,
     fleet::Fleet,
     input::Input,
     item::{Cursor, Item},
@@ -171,6 +172,11 @@ impl State {
     /// The time that the screen speaks of: for saved files, when they were saved.
     pub(super) fn now(&self) -> Time {
         self.cluster.saved_at.unwrap_or(self.clock)
+    }
+
+    /// Nobody enforces the rules, and this console is not about to.
+    pub(super) fn lacks_enforcer(&self) -> bool {
+        self.hosting == Hosting::Off && matches!(Enforcer::of(&self.cluster, self.now()), Enforcer::Nobody)
     }
 
     pub(super) fn tab(&self) -> &Tab {

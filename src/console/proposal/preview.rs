@@ -37,7 +37,7 @@ impl Preview {
             || self.radii.iter().any(|(rule, now)| earlier.radii.get(rule).is_none_or(|then| now.grew_since(then)))
     }
 
-    /// "It has grown", with the nodes that are new in it.
+    /// "This has grown", with the nodes that are new in it.
     pub fn growth(&self, earlier: &Self) -> String {
         let new = some_of(self.nodes.difference(&earlier.nodes), 4);
         if new.is_empty() { "This has grown".into() } else { format!("This has grown by {new}") }
@@ -70,10 +70,10 @@ impl Preview {
     fn show_enforcing(&mut self, cluster: &Cluster, rule: &Rule, now: Time) {
         let radius = analysis::blast_radius(cluster, rule, Scenario::Now, now);
         let remarks = radius.remarks();
+        self.nodes.extend(radius.to_add.iter().cloned());
         self.weigh(radius, "");
         self.remarks.extend(remarks);
         self.say("if all fail", analysis::blast_radius(cluster, rule, Scenario::AllFail, now).summary(), Tone::Quiet);
-        self.nodes.extend(outcome(cluster, rule, now).to_add);
     }
 
     fn warn_if_unenforced(&mut self, cluster: &Cluster, consequence: &str, now: Time) {

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     analysis::{self, Finding, Scenario, fix_remarks},
     gate::lint::Problem,
-    model::{Kind, Remark, Rule, Time, Tone, printable, some_of, stamp},
+    model::{Kind, Remark, Rule, Time, Tone, printable, stamp},
 };
 
 /// A sheet names this many nodes. The Nodes view lists the rest.
@@ -161,11 +161,7 @@ impl State {
 fn finding(finding: &Finding, now: Time) -> Sheet {
     let about = finding.rule.as_ref().or(finding.label.as_ref()).map_or(finding.kind, |name| name);
     let mut remarks = vec![Remark::new(finding.severity.to_string(), &finding.message, severity_tone(finding))];
-    if !finding.nodes.is_empty() {
-        let age = finding.since.map(|since| format!(", for {}", since.age(now))).unwrap_or_default();
-        remarks.push(Remark::plain("nodes", some_of(&finding.nodes, NAMES_SHOWN / 2) + &age));
-    }
-    remarks.extend(finding.details.iter().cloned());
+    remarks.extend(finding.facts(now));
     Sheet::new(format!("Why: {about}"), remarks)
         .copying("the finding", &finding.message)
         .with_fix(finding.fix.as_deref())

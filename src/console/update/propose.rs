@@ -9,7 +9,6 @@ use crate::{
     cluster::replace,
     console::{
         Action, Hosting, Source, State,
-        enforcer::Enforcer,
         item::Item,
         message::{Effect, Effects},
         overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
@@ -195,10 +194,7 @@ pub fn performed(state: &mut State, proposal: Proposal, outcome: Outcome) -> Eff
             }
             let waits =
                 matches!(&proposal, Proposal::Delete(rule) if rule.has_finalizer()) || proposal.rolls_out().is_some();
-            if waits
-                && state.hosting == Hosting::Off
-                && matches!(Enforcer::of(&state.cluster, state.now()), Enforcer::Nobody)
-            {
+            if waits && state.lacks_enforcer() {
                 offer_to_host(state, "nobody is enforcing");
             }
             match &proposal {

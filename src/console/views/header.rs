@@ -167,7 +167,7 @@ pub fn banners(state: &State) -> Vec<Line<'static>> {
         let mut line = Line::from(theme.span(Ink::Waiting, format!(" Enforcing {} ", rollout.rule.name)));
         line.extend(bar(theme, rollout.total - rollout.left, rollout.total, Ink::Quiet));
         line.push_span(theme.span(Ink::Text, format!(" {} to go", count(rollout.left, "node"))));
-        if state.hosting == Hosting::Off && matches!(Enforcer::of(cluster, state.now()), Enforcer::Nobody) {
+        if state.lacks_enforcer() {
             line.push_span(theme.span(Ink::Bad, format!("; nobody is enforcing: press {} to host", cue(Action::Host))));
         }
         lines.push(line);
