@@ -19,14 +19,9 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::support::{ControlPlane, Finished, Json, Options, PATIENCE, command, eventually, finish, signal};
+use crate::support::{ControlPlane, Finished, Json, PATIENCE, command, eventually, finish, signal};
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
-
-/// It looks for a Service's pods before it calls a webhook, so with none running it dials nothing.
-pub async fn plane_without_pods() -> ControlPlane {
-    ControlPlane::with(Options { api_flags: vec!["--enable-aggregator-routing".into()], ..Options::default() }).await
-}
 
 async fn config_for(kubeconfig: &Path) -> kube::Config {
     let target = Target { kubeconfig: Some(kubeconfig.into()), ..Target::default() };

@@ -13,7 +13,7 @@ use strum::IntoEnumIterator;
 
 use crate::{
     controller::enforces_a_rule,
-    harness::{ANY_PORT, Daemon, api_for, lease, plane_without_pods, printed, run, run_offline},
+    harness::{ANY_PORT, Daemon, api_for, lease, printed, run, run_offline},
     support::{CRDS, ControlPlane, Json, NODES, client_for, eventually, user},
 };
 
@@ -101,7 +101,7 @@ async fn the_printed_roles_are_enough_and_no_more() {
 
 #[tokio::test]
 async fn installing_again_upgrades_and_keeps_out_of_the_way_of_others() {
-    let plane = plane_without_pods().await;
+    let plane = ControlPlane::start().await;
     let (api, admin) = (plane.json(), plane.kubeconfig());
     let install = async |flags: &[&str]| run(&admin, &[&["install", "--image=example:1"], flags].concat(), "").await;
     let crd = format!("{CRDS}/{CRD_NAME}");

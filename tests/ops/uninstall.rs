@@ -4,7 +4,7 @@ use nodegate::model::{CRD_NAME, FINALIZER, HELD_BY};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Daemon, plane_without_pods, printed, run},
+    harness::{Daemon, printed, run},
     support::{CRDS, ControlPlane, RULES, eventually, merged, node, rule, taint, taint_keys},
 };
 
@@ -19,7 +19,7 @@ fn with_finalizers(name: &str, finalizers: &[&str]) -> Value {
 
 #[tokio::test]
 async fn it_asks_and_then_cleans_up_for_a_controller_that_is_gone() {
-    let plane = plane_without_pods().await;
+    let plane = ControlPlane::start().await;
     let (api, admin) = (plane.json(), plane.kubeconfig());
     run(&admin, &["uninstall"], "").await.said("nothing to remove");
     run(&admin, &["install", "--crd-only"], "").await.said("created");

@@ -32,12 +32,11 @@ pub struct Options {
     pub node_restriction: bool,
     /// The level at which writes to nodes go to the audit log: `Metadata`, `Request` or `RequestResponse`.
     pub audit: Option<&'static str>,
-    pub api_flags: Vec<String>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { scheduler: false, controllers: false, node_restriction: true, audit: None, api_flags: Vec::new() }
+        Self { scheduler: false, controllers: false, node_restriction: true, audit: None }
     }
 }
 
@@ -241,6 +240,9 @@ fn api_flags(options: &Options, etcd_port: u16, files: &Files) -> Vec<String> {
         "--service-account-issuer=nodegate-tests",
         "--authorization-mode=Node,RBAC",
         "--allow-privileged",
+        // So that it never dials a Service's name or a node's made-up address.
+        "--enable-aggregator-routing",
+        "--kubelet-preferred-address-types=ExternalDNS",
         // No controller makes the default ServiceAccount that this plugin would ask of every pod.
         "--disable-admission-plugins=ServiceAccount",
     ];
@@ -260,7 +262,6 @@ fn api_flags(options: &Options, etcd_port: u16, files: &Files) -> Vec<String> {
         flags.push(flag("audit-policy-file", &files.write("audit-policy.json", &policy.to_string())));
         flags.push(flag("audit-log-path", &files.folder.path().join("audit.log")));
     }
-    flags.extend(options.api_flags.iter().cloned());
     flags
 }
 
