@@ -8,7 +8,7 @@ use kube::{client::Body, config::ExecInteractiveMode};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{ApiError, error::root_cause};
+use super::{ApiError, compression::Compression, error::root_cause};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 /// A credential plugin that may not prompt gets this long.
@@ -41,6 +41,7 @@ struct Link {
     /// `None` for a client that was handed in ready-made.
     config: Option<parking_lot::Mutex<kube::Config>>,
     prompts: Prompts,
+    compression: Compression,
     login: Mutex<Option<Login>>,
 }
 
@@ -58,6 +59,8 @@ pub struct Call {
     headers: Vec<(HeaderName, String)>,
     body: Vec<u8>,
     deadline: Duration,
+    /// `None` leaves it to where the server is.
+    compressed: Option<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,7 +83,14 @@ impl Reply {
 
 impl Call {
     pub fn get(path: impl Into<String>) -> Self {
-        Self { method: Method::GET, path: path.into(), headers: vec![], body: vec![], deadline: DEADLINE }
+        Self {
+            method: Method::GET,
+            path: path.into(),
+            headers: vec![],
+            body: vec![],
+            deadline: DEADLINE,
+            compressed: None,
+        }
     }
 
     pub fn with_body(method: Method, path: impl Into<String>, content_type: &str, body: &impl Serialize) -> Self {
@@ -132,6 +142,12 @@ impl Call {
         Self { deadline, ..self }
     }
 
+    /// Whether to ask for gzip. By default it is asked for unless the server is on loopback or nodegate runs in the
+    /// cluster. A kubeconfig's `disable-compression` overrules this.
+    pub fn compressed(self, compressed: bool) -> Self {
+        Self { compressed: Some(compressed), ..self }
+    }
+
     /// Access reviews are questions that travel by POST; the server stores nothing.
     fn only_reads(&self) -> bool {
         self.method == Method::GET
@@ -143,13 +159,21 @@ impl Api {
     pub fn new(config: kube::Config, access: Access, prompts: Prompts) -> Self {
         let url = &config.cluster_url;
         let server = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
-        Self { link: Arc::new(Link { server, config: Some(config.into()), prompts, login: Mutex::new(None) }), access }
+        let compression = Compression::of(&config);
+        let link = Link { server, config: Some(config.into()), prompts, compression, login: Mutex::new(None) };
+        Self { link: Arc::new(link), access }
     }
 
     pub fn from_client(client: kube::Client, access: Access) -> Self {
         let login = Mutex::new(Some(Login { client: Ok(client), at: Instant::now() }));
         Self {
-            link: Arc::new(Link { server: "the server".into(), config: None, prompts: Prompts::Never, login }),
+            link: Arc::new(Link {
+                server: "the server".into(),
+                config: None,
+                prompts: Prompts::Never,
+                compression: Compression::OnRequest,
+                login,
+            }),
             access,
         }
     }
@@ -190,6 +214,7 @@ impl Api {
         }
         let client = self.login().await.client?;
         let mut request = Request::builder().method(call.method).uri(call.path);
+        request = request.header(header::ACCEPT_ENCODING, self.link.compression.accept_encoding(call.compressed));
         for (name, value) in call.headers {
             request = request.header(name, value);
         }
@@ -266,6 +291,8 @@ impl Api {
         if let (Some(plugin), Prompts::Never) = (&mut config.auth_info.exec, prompts) {
             plugin.interactive_mode = Some(ExecInteractiveMode::Never);
         }
+        // Each request says what it accepts, and whatever comes as gzip is decompressed.
+        config.disable_compression = false;
         // Building a client runs the credential plugin and waits for it.
         let building = tokio::task::spawn_blocking(|| kube::Client::try_from(config));
         let limit = if prompts == Prompts::Never { LOGIN_DEADLINE } else { Duration::MAX };

@@ -1,6 +1,6 @@
 //! Finding a cluster, as kubectl does.
 
-use std::{net::IpAddr, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use http::{HeaderValue, header::USER_AGENT};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -68,10 +68,6 @@ impl Target {
         // Callers retry, with deadlines and from fresh state.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
-        // Compressing a big list costs the server more time than a local link saves.
-        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-        config.disable_compression |=
-            located.in_cluster || host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         Ok(located)
     }
 

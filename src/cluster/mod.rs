@@ -1,6 +1,7 @@
 //! All Kubernetes I/O: the client, watches, writes and saved files.
 
 mod api;
+mod compression;
 mod connect;
 mod edits;
 mod error;
