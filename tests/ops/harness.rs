@@ -4,13 +4,19 @@ use std::{
     fs::{self, File},
     path::Path,
     process::{ExitStatus, Stdio},
+    sync::Arc,
 };
 
 use nodegate::{
     cluster::{Access, Api, Prompts, Target, install::Manifest},
+    controller::serve::crypto,
     model::LEASE_NAME,
 };
 use rustix::process::Signal;
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{
@@ -18,8 +24,9 @@ use tokio::{
     net::TcpStream,
     process::{Child, Command},
 };
+use tokio_rustls::TlsConnector;
 
-use crate::support::{ControlPlane, Finished, Json, PATIENCE, command, eventually, finish, signal};
+use crate::support::{Finished, Json, PATIENCE, command, eventually, finish, signal};
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
 
@@ -48,6 +55,14 @@ pub fn write_certificate(folder: &Path, host: &str) -> String {
     fs::write(folder.join("tls.crt"), made.cert.pem()).unwrap();
     fs::write(folder.join("tls.key"), made.signing_key.serialize_pem()).unwrap();
     made.cert.pem()
+}
+
+/// A TLS client that trusts one certificate.
+pub fn trusting(pem: &[u8]) -> TlsConnector {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(pem).unwrap()).unwrap();
+    let config = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions().unwrap();
+    Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into()
 }
 
 pub async fn run(kubeconfig: &Path, args: &[&str], input: &str) -> Finished {
@@ -83,6 +98,10 @@ impl Daemon {
         command.env("KUBECONFIG", kubeconfig).stdin(Stdio::null());
         command.stderr(File::create(home.path().join("log")).unwrap());
         Self { child: prepare(&mut command).spawn().unwrap(), home }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id().expect("it is running")
     }
 
     pub fn log(&self) -> String {

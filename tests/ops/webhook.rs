@@ -8,9 +8,10 @@ use nodegate::{
     model::{HELD_BY, Kind, LEASE_NAME, Rule},
 };
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
 
 use crate::{
-    harness::{ANY_PORT, Daemon, api_for, lease, printed, write_certificate},
+    harness::{ANY_PORT, Daemon, api_for, lease, printed, trusting, write_certificate},
     support::{
         ControlPlane, Json, NODES, Options, PATIENCE, PODS, RULES, client_for, eventually, merged, node, pod, rule,
         taint, taint_keys,
@@ -20,16 +21,13 @@ use crate::{
 const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/nodegate";
 const GATE: &str = "readiness.k8s.io/gate";
 
-/// Applies the printed manifests, with the Service led to a controller on loopback. That controller stands by until
+/// Applies the printed manifests, with a URL on loopback in the Service's place. The controller there stands by until
 /// the Lease is deleted, so no taint before that is the work of its loop.
 async fn deploy(plane: &ControlPlane, certificates: &Path) -> Daemon {
     let api = plane.json();
-    let (hooks, mut others): (Vec<_>, Vec<_>) = (printed(&["--webhook", "--join-webhook"]).await.into_iter())
+    let (hooks, others): (Vec<_>, Vec<_>) = (printed(&["--webhook", "--join-webhook"]).await.into_iter())
         .partition(|manifest| manifest.kind().ends_with("WebhookConfiguration"));
-    for manifest in &mut others {
-        if manifest.kind() == "Service" {
-            manifest.0["spec"] = json!({"type": "ExternalName", "externalName": "127.0.0.1"});
-        }
+    for manifest in &others {
         for (name, content) in manifest.0["data"].as_object().into_iter().flatten() {
             fs::write(certificates.join(name), BASE64_STANDARD.decode(content.as_str().unwrap()).unwrap()).unwrap();
         }
@@ -42,10 +40,21 @@ async fn deploy(plane: &ControlPlane, certificates: &Path) -> Daemon {
         command.arg("--webhook-cert-dir").arg(certificates)
     });
     controller.await_ready().await;
-    let port = controller.address("webhooks").await.parse::<std::net::SocketAddr>().unwrap().port();
+    let address = controller.address("webhooks").await;
+    // What the API server would check of each Service's certificate.
+    for hook in hooks.iter().flat_map(|manifest| manifest.0["webhooks"].as_array().unwrap()) {
+        let config = &hook["clientConfig"];
+        let [name, namespace] = ["name", "namespace"].map(|field| config["service"][field].as_str().unwrap());
+        assert!(api.exists(&format!("/api/v1/namespaces/{namespace}/services/{name}")).await);
+        let client = trusting(&BASE64_STANDARD.decode(config["caBundle"].as_str().unwrap()).unwrap());
+        let stream = TcpStream::connect(&address).await.unwrap();
+        client.connect(format!("{name}.{namespace}.svc").try_into().unwrap(), stream).await.unwrap();
+    }
+    let authority = BASE64_STANDARD.encode(write_certificate(certificates, "127.0.0.1"));
     for mut manifest in hooks {
         for hook in manifest.0["webhooks"].as_array_mut().unwrap() {
-            hook["clientConfig"]["service"]["port"] = port.into();
+            let url = format!("https://{address}{}", hook["clientConfig"]["service"]["path"].as_str().unwrap());
+            hook["clientConfig"] = json!({"url": url, "caBundle": authority});
             // A loaded machine must not turn a slow answer into none.
             hook["timeoutSeconds"] = 30.into();
         }
@@ -82,7 +91,7 @@ async fn a_real_server_asks_them_and_does_without_them() {
     no_pod_lands_on_a_joining_node(&plane).await;
     a_replacement_passes(&plane).await;
 
-    let rotated = write_certificate(certificates, "nodegate-webhook.nrr-system.svc");
+    let rotated = write_certificate(certificates, "127.0.0.1");
     let mut configuration = api.get(VALIDATING).await;
     for hook in configuration["webhooks"].as_array_mut().unwrap() {
         hook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(&rotated).into();
@@ -90,7 +99,7 @@ async fn a_real_server_asks_them_and_does_without_them() {
     api.replace(VALIDATING, &configuration).await;
     eventually("a handshake", || async {
         refusal(&api, &gate("any", "any", json!({}))).await;
-        controller.log().contains("loaded a new certificate")
+        controller.log().matches("loaded a new certificate").count() == 2
     })
     .await;
     await_refusals(&api).await;
