@@ -6,7 +6,7 @@ mod support;
 use std::process::Stdio;
 
 use http::StatusCode;
-use nodegate::controller::serve::{serve, text};
+use nodegate::controller::serve::{SMALL_BUDGET, serve, text};
 use support::{ControlPlane, command, node};
 use tokio::{net::TcpListener, sync::watch};
 
@@ -18,7 +18,7 @@ async fn main() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let endpoint = format!("--check-endpoint=http://{}/", listener.local_addr().unwrap());
     let (counter, mut answered) = watch::channel(0);
-    tokio::spawn(serve(listener, None, move |_| {
+    tokio::spawn(serve(listener, None, SMALL_BUDGET, move |_| {
         counter.send_modify(|count| *count += 1);
         std::future::ready(text(StatusCode::OK, "ok"))
     }));

@@ -21,7 +21,7 @@ use crate::{
     controller::{
         self, Election, Options,
         metrics::Metrics,
-        serve::{self, BindAddress, Request, Tls, serve},
+        serve::{self, BindAddress, Guard, Request, SMALL_BUDGET, Tls, serve},
         webhook::Webhooks,
     },
     model::Kind,
@@ -177,7 +177,7 @@ impl Args {
     async fn serve_probes(&self, servers: &mut JoinSet<()>, store: &Store, stop: &CancellationToken) -> Result<()> {
         let Some(listener) = self.health_probe_bind_address.listen("probes").await? else { return Ok(()) };
         let (store, stop) = (store.clone(), stop.clone());
-        servers.spawn(serve(listener, None, move |request: Request| {
+        servers.spawn(serve(listener, None, SMALL_BUDGET, move |request: Request| {
             std::future::ready(serve::probe(request.uri().path(), &store.snapshot(), stop.is_cancelled()))
         }));
         Ok(())
@@ -190,7 +190,7 @@ impl Args {
         let tls = Tls::from_folder(&self.webhook_cert_dir)?;
         let Some(listener) = self.webhook_bind_address.listen("webhooks").await? else { return Ok(()) };
         let webhooks = Arc::new(Webhooks::new(api.clone(), store.clone()));
-        servers.spawn(serve(listener, Some(tls), move |request| {
+        servers.spawn(serve(listener, Some(tls), Webhooks::BUDGET, move |request| {
             let webhooks = webhooks.clone();
             async move { webhooks.answer(request).await }
         }));
@@ -202,15 +202,15 @@ impl Args {
         let folder = Path::new(&self.metrics_cert_dir);
         let tls = self.metrics_secure.then(|| Tls::from_folder_or_self_signed(folder)).transpose()?;
         let metrics = Arc::new(Metrics::new(store.clone(), self.enable_node_state_metrics));
-        let shared = (metrics.clone(), self.metrics_secure.then(|| api.clone()));
-        servers.spawn(serve(listener, tls, move |request: Request| {
+        let shared = (metrics.clone(), self.metrics_secure.then(|| Arc::new(Guard::new(api.clone(), "/metrics"))));
+        servers.spawn(serve(listener, tls, SMALL_BUDGET, move |request: Request| {
             let (metrics, guard) = shared.clone();
             async move {
                 if request.uri().path() != "/metrics" {
                     return serve::not_found();
                 }
-                if let Some(api) = &guard
-                    && let Err(status) = serve::authorize(api, request.headers(), "/metrics").await
+                if let Some(guard) = &guard
+                    && let Err(status) = guard.authorize(request.headers()).await
                 {
                     return serve::text(status, status.to_string());
                 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cluster::{Api, Prompts},
-    controller::serve::{self, BindAddress, Request, serve},
+    controller::serve::{self, BindAddress, Request, SMALL_BUDGET, serve},
     model::{is_subdomain, parse_span},
     reporter::{Endpoint, Reporter},
 };
@@ -115,7 +115,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     match metrics.listen("metrics").await {
         Ok(Some(listener)) => {
             let reporter = reporter.clone();
-            servers.spawn(serve(listener, None, move |request: Request| {
+            servers.spawn(serve(listener, None, SMALL_BUDGET, move |request: Request| {
                 std::future::ready(match request.uri().path() {
                     "/metrics" => reporter.metrics().into_response(),
                     "/healthz" => serve::text(StatusCode::OK, "ok"),

@@ -7,6 +7,7 @@ mod controller;
 mod crd;
 mod harness;
 mod install;
+mod load;
 mod reporter;
 mod uninstall;
 mod webhook;

@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use http::{StatusCode, header};
-use nodegate::controller::serve::{Request, Tls, serve, text};
+use nodegate::controller::serve::{Request, SMALL_BUDGET, Tls, serve, text};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
@@ -25,7 +25,7 @@ impl Component {
         let listener = TcpListener::bind(ANY_PORT).await.unwrap();
         let (port, status) = (listener.local_addr().unwrap().port(), Arc::new(Mutex::new(StatusCode::OK)));
         let chosen = status.clone();
-        let server = tokio::spawn(serve(listener, tls, move |request: Request| {
+        let server = tokio::spawn(serve(listener, tls, SMALL_BUDGET, move |request: Request| {
             let logged_in =
                 request.headers().get(header::AUTHORIZATION).is_some_and(|is| is == "Basic bWU6aHVudGVyMg==");
             let mut response = match request.uri().path() {

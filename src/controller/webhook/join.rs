@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use parking_lot::Mutex;
-use serde_json::Value;
 
-use super::{Answer, Question};
+use super::{Answer, Question, joining_node};
 use crate::{
     cluster::Store,
     gate::{Plan, SnapshotLedger, plan},
@@ -35,8 +34,7 @@ impl Joins {
             tracing::warn!("a node joins unchecked, because the rules are not known");
             return Answer::default();
         }
-        let read = serde_json::from_str(object.get()).and_then(|node| Ok((node, serde_json::from_str(object.get())?)));
-        let (mut node, sent): (Node, Value) = match read {
+        let (mut node, outline) = match joining_node::read(object, &cluster) {
             Ok(read) => read,
             Err(error) => {
                 tracing::warn!(%error, "a node joins unchecked, because it cannot be read");
@@ -54,7 +52,7 @@ impl Joins {
         if holds.is_empty() {
             return Answer::default();
         }
-        let patch = as_json_patch(&sent, holds.patch(&node, now));
+        let patch = outline.json_patch(&holds.patch(&node, now));
         node.taints = holds.taints(&node, now);
         if !question.dry_run {
             for rule in &holds.hold {
@@ -66,18 +64,9 @@ impl Joins {
     }
 }
 
-/// A webhook may answer only with a JSON Patch.
-fn as_json_patch(node: &Value, mut merge_patch: Value) -> json_patch::Patch {
-    // A node that does not exist yet has no version to insist on.
-    merge_patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"].clone();
-    let mut patched = node.clone();
-    json_patch::merge(&mut patched, &merge_patch);
-    json_patch::diff(node, &patched)
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::{json, value::to_raw_value};
+    use serde_json::{Value, json, value::to_raw_value};
 
     use super::*;
     use crate::model::{Cluster, Rule};

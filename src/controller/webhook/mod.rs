@@ -1,14 +1,18 @@
 //! Admission webhooks: one checks rules, and one taints a node before it exists.
 
 mod join;
+mod joining_node;
+mod raw;
+mod reviewed_rule;
 mod validate;
 
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{Method, StatusCode};
-use http_body_util::{BodyExt, Limited};
-use serde::Deserialize;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use raw::Unreadable;
 use serde_json::{Value, json, value::RawValue};
 
 use super::serve::{Request, Response, not_found, respond, text};
@@ -19,30 +23,21 @@ use crate::cluster::{
 
 /// A review holds an object twice, and the API server takes none past 3 MiB.
 const LARGEST_REVIEW: usize = 8 << 20;
+/// The API server sends a UUID, and the answer repeats it.
+const LONGEST_UID: usize = 128;
 const UPLOAD: Duration = Duration::from_secs(10);
 
 pub struct Webhooks {
-    api: Api,
+    validator: validate::Validator,
     joins: join::Joins,
 }
 
-#[derive(Deserialize)]
-struct Review<'a> {
-    #[serde(borrow)]
-    request: Question<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Question<'a> {
     uid: String,
-    #[serde(default)]
     dry_run: bool,
     /// `None` for a deletion.
-    #[serde(borrow)]
     object: Option<&'a RawValue>,
     /// `None` for a creation.
-    #[serde(borrow)]
     old_object: Option<&'a RawValue>,
 }
 
@@ -55,8 +50,11 @@ struct Answer {
 }
 
 impl Webhooks {
+    /// The bytes for the server's connections: enough for 512 of them, or for several of the largest real reviews.
+    pub const BUDGET: usize = 16 << 20;
+
     pub fn new(api: Api, store: Store) -> Self {
-        Self { api, joins: join::Joins::new(store) }
+        Self { validator: validate::Validator::new(api), joins: join::Joins::new(store) }
     }
 
     pub async fn answer(&self, request: Request) -> Response {
@@ -65,20 +63,42 @@ impl Webhooks {
         if head.method != Method::POST || ![JOIN_PATH, VALIDATE_PATH].contains(&path) {
             return not_found();
         }
-        let body = match tokio::time::timeout(UPLOAD, Limited::new(body, LARGEST_REVIEW).collect()).await {
-            Ok(Ok(body)) => body.to_bytes(),
-            Ok(Err(error)) => return text(StatusCode::BAD_REQUEST, format!("cannot read the request: {error}")),
+        let body = match tokio::time::timeout(UPLOAD, receive(body)).await {
+            Ok(Ok(body)) => body,
+            Ok(Err(cause)) => return text(StatusCode::BAD_REQUEST, format!("cannot read the request: {cause}")),
             Err(_) => return text(StatusCode::REQUEST_TIMEOUT, "the request came too slowly"),
         };
-        let question = match serde_json::from_slice::<Review>(&body) {
-            Ok(review) => review.request,
+        let question = match Question::read(&body) {
+            Ok(question) => question,
             Err(error) => return text(StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}")),
         };
         let answer = match path {
             JOIN_PATH => self.joins.admit(&question, chrono::Utc::now()),
-            _ => validate::admit(&self.api, &question).await,
+            _ => self.validator.admit(&question).await,
         };
         respond(StatusCode::OK, "application/json", answer.into_review(&question.uid).to_string())
+    }
+}
+
+/// Copies each piece out as it comes: a piece that is kept, however small, holds on to a whole read buffer.
+async fn receive(mut body: Incoming) -> Result<Vec<u8>, String> {
+    let mut received = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let Ok(piece) = frame.map_err(|error| error.to_string())?.into_data() else { continue };
+        if received.len() + piece.len() > LARGEST_REVIEW {
+            return Err(format!("it is larger than {} MiB", LARGEST_REVIEW >> 20));
+        }
+        received.extend_from_slice(&piece);
+    }
+    Ok(received)
+}
+
+impl<'a> Question<'a> {
+    fn read(review: &'a [u8]) -> Result<Self, Unreadable> {
+        let [request] = raw::fields(Some(serde_json::from_slice(review)?), ["request"])?;
+        let [uid, dry_run, object, old_object] = raw::fields(request, ["uid", "dryRun", "object", "oldObject"])?;
+        let uid = raw::text(uid, LONGEST_UID)?.ok_or(Unreadable::Missing("request.uid"))?.into_owned();
+        Ok(Self { uid, dry_run: raw::is_true(dry_run), object, old_object })
     }
 }
 

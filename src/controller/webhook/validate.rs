@@ -1,41 +1,111 @@
 //! Checks a rule against the lint and the cluster's other rules.
 
-use super::{Answer, Question};
+use std::sync::Arc;
+
+use tokio::{sync::Mutex, time::Instant};
+
+use super::{Answer, Question, raw::Unreadable, reviewed_rule};
 use crate::{
-    cluster::{Api, list, paths},
+    cluster::{Api, ApiError, list, paths},
     gate::lint::{Problem, admission},
-    model::{Rule, printable},
+    model::{Rule, clip, count, printable},
 };
 
-pub async fn admit(api: &Api, question: &Question<'_>) -> Answer {
-    let problems = match problems(api, question).await {
-        Ok(problems) => problems,
-        Err(cause) => return Answer { refusal: Some(cause), ..Answer::default() },
-    };
-    let line = |problem: &Problem| match problem.field.as_str() {
-        "" => printable(&problem.to_string()).into_owned(),
-        field => printable(&format!("{field}: {problem}")).into_owned(),
-    };
-    let (errors, warnings): (Vec<_>, Vec<_>) = problems.iter().partition(|problem| problem.is_error());
-    let errors: Vec<_> = errors.into_iter().map(line).collect();
-    Answer {
-        refusal: (!errors.is_empty()).then(|| errors.join(". ")),
-        warnings: warnings.into_iter().map(line).collect(),
-        ..Answer::default()
+/// How many errors, and how many warnings, are spelled out.
+const MOST_LINES: usize = 20;
+const LONGEST_LINE: usize = 4096;
+
+pub struct Validator {
+    api: Api,
+    /// The latest list of rules, and when it was asked for. Reviews queue for this lock, so one list runs at a time.
+    listed: Mutex<Option<(Instant, Arc<[Rule]>)>>,
+}
+
+/// A write that needs checking.
+struct Change {
+    rule: Rule,
+    stored: Option<Rule>,
+}
+
+impl Validator {
+    pub fn new(api: Api) -> Self {
+        Self { api, listed: Mutex::default() }
+    }
+
+    pub async fn admit(&self, question: &Question<'_>) -> Answer {
+        // Read before the wait and again after it, so that a waiting review holds no more than its text.
+        if let Err(answer) = change(question) {
+            return answer;
+        }
+        let rules = match self.fresh_rules().await {
+            Ok(rules) => rules,
+            Err(error) => return refusal(format!("cannot check for conflicts with other rules: {error}")),
+        };
+        match change(question) {
+            Ok(Change { rule, stored }) => {
+                verdict(&admission(&rule, rules.iter().filter(|other| other.name != rule.name).chain(&stored)))
+            }
+            Err(answer) => answer,
+        }
+    }
+
+    /// Not from the watch, which may lack the rule that the same `kubectl apply` created a moment ago.
+    async fn fresh_rules(&self) -> Result<Arc<[Rule]>, ApiError> {
+        let arrived = Instant::now();
+        let mut listed = self.listed.lock().await;
+        if let Some((asked, rules)) = &*listed
+            && *asked > arrived
+        {
+            return Ok(rules.clone());
+        }
+        *listed = None;
+        let asked = Instant::now();
+        let (rules, _) = list::<Rule>(&self.api, paths::RULES.into(), drop).await?;
+        Ok(listed.insert((asked, rules.into())).1.clone())
     }
 }
 
-async fn problems(api: &Api, question: &Question<'_>) -> Result<Vec<Problem>, String> {
-    let read =
-        |text: &str| serde_json::from_str::<Rule>(text).map_err(|error| format!("cannot read the rule: {error}"));
-    let Some(object) = question.object else { return Ok(vec![]) };
-    let (rule, stored) = (read(object.get())?, question.old_object.map(|old| read(old.get())).transpose()?);
+/// The error is the answer to a review that needs no look at the other rules.
+fn change(question: &Question) -> Result<Change, Answer> {
+    let read = |object| {
+        reviewed_rule::read(object).map_err(|error| match error {
+            // It must stay possible to stop a stored rule, and to lift its finalizer.
+            Unreadable::TooMany(..) if question.old_object.is_some() => {
+                Answer { warnings: vec![format!("the rule was not checked, because {error}")], ..Answer::default() }
+            }
+            _ => refusal(format!("cannot read the rule: {error}")),
+        })
+    };
+    let Some(object) = question.object else { return Err(Answer::default()) };
+    let (rule, stored) = (read(object)?, question.old_object.map(read).transpose()?);
     // Finalizers come and go even while rules cannot be listed.
     if rule.deleting || stored.as_ref().is_some_and(|stored| stored.same_intent(&rule)) {
-        return Ok(vec![]);
+        return Err(Answer::default());
     }
-    // Not from the watch, which may lack the rule that the same `kubectl apply` created a moment ago.
-    let listed = list::<Rule>(api, paths::RULES.into(), drop).await;
-    let (rules, _) = listed.map_err(|error| format!("cannot check for conflicts with other rules: {error}"))?;
-    Ok(admission(&rule, rules.iter().filter(|other| other.name != rule.name).chain(&stored)))
+    Ok(Change { rule, stored })
+}
+
+fn refusal(cause: String) -> Answer {
+    Answer { refusal: Some(cause), ..Answer::default() }
+}
+
+fn verdict(problems: &[Problem]) -> Answer {
+    let (errors, warnings): (Vec<_>, Vec<_>) = problems.iter().partition(|problem| problem.is_error());
+    let refusal = if errors.is_empty() { None } else { Some(lines(&errors).join(". ")) };
+    Answer { refusal, warnings: lines(&warnings), ..Answer::default() }
+}
+
+fn lines(problems: &[&Problem]) -> Vec<String> {
+    let line = |problem: &&Problem| {
+        let text = match problem.field.as_str() {
+            "" => problem.to_string(),
+            field => format!("{field}: {problem}"),
+        };
+        printable(clip(&text, LONGEST_LINE)).into_owned()
+    };
+    let mut lines: Vec<_> = problems.iter().take(MOST_LINES).map(line).collect();
+    if problems.len() > MOST_LINES {
+        lines.push(format!("`nodegate lint` shows {}", count(problems.len() - MOST_LINES, "more problem")));
+    }
+    lines
 }
