@@ -88,6 +88,12 @@ fn what_goes(removal: &Removal) -> String {
 fn what_stays(removal: &Removal) -> String {
     let objects = removal.kept.iter().map(|(object, why)| [object.to_string(), why.clone()]);
     let orphans = removal.orphans.iter().map(|(taint, names)| [taint.clone(), format!("on {}", nodes(names))]);
-    section("These objects stay:", objects)
-        + &section("These taints belong to no rule, and stay until `kubectl taint node NAME KEY:EFFECT-`:", orphans)
+    let rules = (removal.kept_rules.iter())
+        .map(|(rule, manager)| [rule.name.to_string(), rule.spec.taint.to_string(), format!("{manager} manages it")]);
+    let mut text = section("These rules stay, and so do their taints:", rules);
+    if !removal.kept_rules.is_empty() {
+        text += "  They need another controller. If there is none, delete them where they are managed and uninstall again.\n";
+    }
+    text + &section("These objects stay:", objects)
+        + &section("No rule will lift these taints, so they stay until `kubectl taint node NAME KEY:EFFECT-`:", orphans)
 }

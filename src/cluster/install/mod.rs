@@ -2,12 +2,14 @@
 
 mod apply;
 mod crd;
+mod managers;
 mod manifests;
 mod release;
 mod removal;
 
 pub use apply::install;
 pub use crd::install_crd;
+use managers::other_manager;
 pub use manifests::{DEFAULT_NAMESPACE, LOCAL_IMAGE, Manifest, Setup};
 pub use removal::Removal;
 use serde_json::{Value, json};
@@ -71,25 +73,4 @@ async fn installed_namespace(api: &Api) -> Result<Option<String>, InstallError> 
 /// The controllers' Lease, in each namespace that has one.
 async fn leases(api: &Api) -> Result<Vec<Lease>, InstallError> {
     Ok(list(api, paths::collection(Kind::Leases, ""), drop).await.map_err(cannot("look for a running controller"))?.0)
-}
-
-/// Who manages an object, unless it is nodegate. What `install --print` wrote is ours when a person applied it, and
-/// not when a tool that keeps applying it did.
-fn other_manager(object: &Value) -> Option<String> {
-    let metadata = &object["metadata"];
-    let entries = metadata["managedFields"].as_array().into_iter().flatten();
-    let claims_label =
-        |entry: &&Value| !entry["fieldsV1"]["f:metadata"]["f:labels"][format!("f:{MANAGED_BY}")].is_null();
-    let manager = |entry: &Value| entry["manager"].as_str().map(String::from);
-    match metadata["labels"][MANAGED_BY].as_str() {
-        Some("nodegate") => entries
-            .filter(claims_label)
-            .filter_map(manager)
-            .find(|name| name != "nodegate" && !name.starts_with("kubectl")),
-        Some(other) => Some(other.into()),
-        None => {
-            let mut writers = entries.filter(|entry| entry["subresource"].is_null());
-            Some(writers.find_map(manager).unwrap_or_else(|| "somebody else".into()))
-        }
-    }
 }

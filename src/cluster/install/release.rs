@@ -1,15 +1,16 @@
 //! Deletes rules and does a controller's cleanup for them, whether or not one is running.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use chrono::Utc;
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::{InstallError, cannot};
+use super::{InstallError, cannot, managers::rule_manager};
 use crate::{
     cluster::{Api, ApiError, Call, Optional, list, patch_at, paths},
-    gate::Plan,
+    gate::{Ledger, Plan, plan},
     model::{FINALIZER, Node, Rule, Str, Taint},
 };
 
@@ -25,6 +26,55 @@ pub(super) async fn rules(api: &Api) -> Result<Vec<Arc<Rule>>, InstallError> {
 
 pub(super) async fn nodes(api: &Api) -> Result<Vec<Node>, InstallError> {
     Ok(list(api, paths::NODES.into(), drop).await.map_err(cannot("list the nodes"))?.0)
+}
+
+/// By uid, who manages each rule that is not ours to delete.
+pub(super) async fn rule_managers(api: &Api) -> Result<HashMap<String, String>, InstallError> {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Value,
+    }
+    let listed = list::<Object>(api, paths::RULES.into(), drop).await.optional().map_err(cannot("list the rules"))?;
+    let managed = |Object { metadata }| Some((metadata["uid"].as_str()?.to_owned(), rule_manager(&metadata)?));
+    Ok(listed.unwrap_or_default().0.into_iter().filter_map(managed).collect())
+}
+
+/// Which taints come off when some rules are deleted and the others stay.
+pub(super) struct Cleanup {
+    /// Both are marked as being deleted, so that a plan says which taints are theirs.
+    going: Vec<Arc<Rule>>,
+    staying: Vec<Arc<Rule>>,
+}
+
+impl Cleanup {
+    pub fn new<'a>(going: &[Arc<Rule>], staying: impl Iterator<Item = &'a Arc<Rule>>) -> Self {
+        let deleting = |rule: &Arc<Rule>| Arc::new(Rule { deleting: true, ..Rule::clone(rule) });
+        Self { going: going.iter().map(deleting).collect(), staying: staying.map(deleting).collect() }
+    }
+
+    pub fn plan(&self, node: &Node) -> Plan {
+        let now = Utc::now();
+        let staying = plan(node, &self.staying, self, now).release;
+        let mut plan = plan(node, &self.going, self, now);
+        plan.release.retain(|rule| !belongs_to_any(&rule.spec.taint, &staying));
+        plan
+    }
+
+    /// Whether no rule that stays has this taint.
+    pub fn abandons(&self, taint: &Taint) -> bool {
+        !belongs_to_any(taint, &self.staying)
+    }
+}
+
+impl Ledger for Cleanup {
+    /// An enforcing rule also answers for its taint on a node that it does not select: nothing else would lift it.
+    fn remembers(&self, rule: &Rule, node: &Node) -> bool {
+        rule.recorded_as_held(node) || !rule.spec.dry_run && self.abandons(&rule.spec.taint)
+    }
+
+    fn has_room(&self, _: &Rule) -> bool {
+        false
+    }
 }
 
 pub(super) fn belongs_to_any(taint: &Taint, rules: &[Arc<Rule>]) -> bool {
@@ -57,17 +107,16 @@ pub(super) async fn set_finalizer(api: &Api, rule: &Rule, wanted: bool) -> Resul
     Err(InstallError::Blocked(format!("cannot {action}: others keep writing to it")))
 }
 
-/// Returns once a fresh list shows no node with a taint of these rules.
-pub(super) async fn lift_taints(api: &Api, rules: &[Arc<Rule>]) -> Result<(), InstallError> {
-    let plan = &Plan { release: rules.into(), ..Plan::default() };
+/// Returns once a fresh list shows no node with a taint to lift.
+pub(super) async fn lift_taints(api: &Api, cleanup: &Cleanup) -> Result<(), InstallError> {
     for _ in 0..ROUNDS {
         let mut held = nodes(api).await?;
-        held.retain(|node| node.taints.iter().any(|taint| belongs_to_any(taint, rules)));
+        held.retain(|node| !cleanup.plan(node).is_empty());
         if held.is_empty() {
             return Ok(());
         }
         let writes = stream::iter(held).map(|node| async move {
-            let patch = plan.patch(&node, Utc::now());
+            let patch = cleanup.plan(&node).patch(&node, Utc::now());
             let outcome = api.send(Call::merge_patch(paths::node(&node.name), &patch).metadata_only()).await;
             settled(outcome).map(drop).map_err(cannot(format!("release the node {}", node.name)))
         });

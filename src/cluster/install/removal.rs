@@ -6,7 +6,8 @@ use chrono::Utc;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    DEFAULT_NAMESPACE, InstallError, Manifest, Setup, delete, find, installed_namespace, leases, other_manager, release,
+    DEFAULT_NAMESPACE, InstallError, Manifest, Setup, delete, find, installed_namespace, leases, other_manager,
+    release::{self, Cleanup},
 };
 use crate::{
     cluster::Api,
@@ -23,9 +24,11 @@ pub struct Removal {
     keep_rules: bool,
     /// The rules to delete.
     pub rules: Vec<Arc<Rule>>,
-    /// By rule, the nodes that carry its taint. Selected or not: nothing else would ever lift it.
+    /// The rules that stay with their taints, and who manages each.
+    pub kept_rules: Vec<(Arc<Rule>, String)>,
+    /// By rule, the nodes that lose its taint.
     pub released: BTreeMap<Str, Vec<Str>>,
-    /// Readiness taints that belong to no rule, as `key:Effect`, and their nodes. They stay.
+    /// Readiness taints that no rule will lift, as `key:Effect`, and their nodes. They stay.
     pub orphans: BTreeMap<String, Vec<Str>>,
     /// The objects to delete, in order.
     pub objects: Vec<Manifest>,
@@ -38,29 +41,49 @@ impl Removal {
     pub async fn survey(api: &Api, keep_rules: bool) -> Result<Self, InstallError> {
         let namespace = installed_namespace(api).await?.unwrap_or_else(|| DEFAULT_NAMESPACE.into());
         let mut removal = Self { namespace, keep_rules, ..Self::default() };
+        if !keep_rules {
+            removal.survey_rules(api).await?;
+            removal.survey_taints(api).await?;
+        }
+        let rules_stay = keep_rules || !removal.kept_rules.is_empty();
         for manifest in Setup::everything(&removal.namespace).into_iter().rev() {
             let Some(object) = find(api, &manifest).await? else { continue };
             match other_manager(&object.0) {
                 Some(manager) => removal.kept.push((object, format!("{manager} manages it"))),
                 None if object.kind() == "Namespace" => removal.kept.push((object, "it may hold other things".into())),
-                None if object.is_crd() && keep_rules => removal.kept.push((object, "the rules need it".into())),
+                None if object.is_crd() && rules_stay => removal.kept.push((object, "the rules need it".into())),
                 None => removal.objects.push(object),
             }
-        }
-        if !keep_rules {
-            removal.rules = release::rules(api).await?;
-            removal.survey_taints(api).await?;
         }
         Ok(removal)
     }
 
+    async fn survey_rules(&mut self, api: &Api) -> Result<(), InstallError> {
+        let rules = release::rules(api).await?;
+        let mut managers = release::rule_managers(api).await?;
+        for rule in rules {
+            match managers.remove(&*rule.uid) {
+                // One that its manager has deleted only waits for the cleanup.
+                Some(manager) if !rule.deleting => self.kept_rules.push((rule, manager)),
+                _ => self.rules.push(rule),
+            }
+        }
+        Ok(())
+    }
+
+    fn cleanup(&self) -> Cleanup {
+        Cleanup::new(&self.rules, self.kept_rules.iter().map(|(rule, _)| rule))
+    }
+
     async fn survey_taints(&mut self, api: &Api) -> Result<(), InstallError> {
+        let cleanup = self.cleanup();
         for node in release::nodes(api).await? {
-            for rule in self.rules.iter().filter(|rule| node.taint(&rule.spec.taint).is_some()) {
+            let releasing = cleanup.plan(&node).release;
+            for rule in &releasing {
                 self.released.entry(rule.name.clone()).or_default().push(node.name.clone());
             }
             for taint in &node.taints {
-                if taint.is_readiness() && !release::belongs_to_any(taint, &self.rules) {
+                if taint.is_readiness() && cleanup.abandons(taint) && !release::belongs_to_any(taint, &releasing) {
                     self.orphans.entry(format!("{}:{}", taint.key, taint.effect)).or_default().push(node.name.clone());
                 }
             }
@@ -83,7 +106,7 @@ impl Removal {
             self.await_handover(api).await?;
         }
         if !self.rules.is_empty() {
-            release::lift_taints(api, &self.rules).await?;
+            release::lift_taints(api, &self.cleanup()).await?;
             report("lifted the rules' taints".into());
         }
         for rule in &self.rules {
@@ -124,7 +147,8 @@ impl Removal {
 
     /// Deleting the CRD would take a new rule with it unasked, and would hang on another's finalizer.
     async fn confirm_rules_gone(&self, api: &Api) -> Result<(), InstallError> {
-        let left = release::rules(api).await?;
+        let mut left = release::rules(api).await?;
+        left.retain(|rule| self.kept_rules.iter().all(|(kept, _)| kept.name != rule.name));
         let explained = left.iter().map(|rule| match rule.deleting {
             true => format!("{} waits for the finalizer {}", rule.name, some_of(&rule.finalizers, 3)),
             false => format!("{} was created meanwhile", rule.name),
