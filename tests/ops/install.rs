@@ -3,7 +3,7 @@
 use nodegate::{
     cluster::{
         install::{Applied, Manifest, install_crd},
-        paths::leases,
+        paths::{self, leases},
         snapshot,
     },
     model::{CRD_NAME, Kind, LEASE_NAME},
@@ -14,7 +14,7 @@ use strum::IntoEnumIterator;
 use crate::{
     controller::enforces_a_rule,
     harness::{ANY_PORT, Daemon, api_for, lease, printed, run, run_offline},
-    support::{CRDS, ControlPlane, Json, NODES, client_for, eventually, user},
+    support::{CRDS, ControlPlane, Json, NODES, Options, client_for, eventually, user},
 };
 
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/nrr-system/deployments/nodegate";
@@ -72,6 +72,12 @@ async fn the_printed_roles_are_enough_and_no_more() {
     for path in ["/api/v1/pods", SECRET, &others_lease] {
         assert_eq!(own.try_get(path).await.unwrap_err().code, 403, "{path}");
     }
+    api.create(&leases("kube-system"), &lease("")).await;
+    let rivals = paths::collection(Kind::Leases, "");
+    assert_eq!(own.list(&rivals).await.len(), 2);
+    own.get(&format!("{rivals}watch=true&timeoutSeconds=1")).await;
+    assert_eq!(own.try_get("/apis/coordination.k8s.io/v1/leases").await.unwrap_err().code, 403);
+    api.delete(&format!("{}/{LEASE_NAME}", leases("kube-system"))).await;
     assert_eq!(own.try_delete(&format!("{NODES}/a")).await.unwrap_err().code, 403);
 
     api.create("/api/v1/namespaces/default/serviceaccounts", &json!({"metadata": {"name": "prometheus"}})).await;
@@ -101,7 +107,7 @@ async fn the_printed_roles_are_enough_and_no_more() {
 
 #[tokio::test]
 async fn installing_again_upgrades_and_keeps_out_of_the_way_of_others() {
-    let plane = ControlPlane::start().await;
+    let plane = ControlPlane::with(Options { controllers: true, ..Options::default() }).await;
     let (api, admin) = (plane.json(), plane.kubeconfig());
     let install = async |flags: &[&str]| run(&admin, &[&["install", "--image=example:1"], flags].concat(), "").await;
     let crd = format!("{CRDS}/{CRD_NAME}");

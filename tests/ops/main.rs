@@ -8,6 +8,7 @@ mod crd;
 mod harness;
 mod install;
 mod load;
+mod pods;
 mod reporter;
 mod uninstall;
 mod webhook;

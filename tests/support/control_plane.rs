@@ -30,13 +30,21 @@ pub struct Options {
     /// Also run the controllers for taint eviction, DaemonSets, Deployments, ReplicaSets and budgets.
     pub controllers: bool,
     pub node_restriction: bool,
+    /// As on GKE, admit a pod of a critical priority only to a namespace with a ResourceQuota for it.
+    pub critical_pods_need_quota: bool,
     /// The level at which writes to nodes go to the audit log: `Metadata`, `Request` or `RequestResponse`.
     pub audit: Option<&'static str>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { scheduler: false, controllers: false, node_restriction: true, audit: None }
+        Self {
+            scheduler: false,
+            controllers: false,
+            node_restriction: true,
+            critical_pods_need_quota: false,
+            audit: None,
+        }
     }
 }
 
@@ -82,7 +90,10 @@ impl ControlPlane {
             plane.start_companion("kube-scheduler", None).await;
         }
         if options.controllers {
-            plane.start_companion("kube-controller-manager", Some(format!("--controllers={CONTROLLERS}"))).await;
+            let quotas = if options.critical_pods_need_quota { ",resourcequota-controller" } else { "" };
+            plane
+                .start_companion("kube-controller-manager", Some(format!("--controllers={CONTROLLERS}{quotas}")))
+                .await;
         }
         plane
     }
@@ -249,6 +260,21 @@ fn api_flags(options: &Options, etcd_port: u16, files: &Files) -> Vec<String> {
     flags.extend(fixed.map(String::from));
     if options.node_restriction {
         flags.push("--enable-admission-plugins=NodeRestriction".into());
+    }
+    if options.critical_pods_need_quota {
+        let critical = json!({
+            "scopeName": "PriorityClass", "operator": "In", "values": ["system-node-critical", "system-cluster-critical"],
+        });
+        let version = "apiserver.config.k8s.io/v1";
+        let quotas = json!({
+            "apiVersion": version, "kind": "ResourceQuotaConfiguration",
+            "limitedResources": [{"resource": "pods", "matchScopes": [critical]}],
+        });
+        let admission = json!({
+            "apiVersion": version, "kind": "AdmissionConfiguration",
+            "plugins": [{"name": "ResourceQuota", "configuration": quotas}],
+        });
+        flags.push(flag("admission-control-config-file", &files.write("admission.json", &admission.to_string())));
     }
     if let Some(level) = options.audit {
         let node_writes = json!({

@@ -2,15 +2,16 @@
 
 use chrono::Utc;
 use http::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Applied, InstallError, Manifest, Setup, cannot, delete, find, install_crd, installed_namespace, leases,
-    manifests::Certificate, other_manager,
+    manifests::Certificate, other_manager, pods::await_pods,
 };
 use crate::cluster::{Api, Call};
 
-/// Installs or upgrades, and tells `report` of each object. What stands in the way is found before the first write.
+/// Installs or upgrades, and tells `report` of each object. Another installation or manager is found before the first
+/// write, and pods that the server refuses before the webhooks are configured.
 pub async fn install(
     api: &Api,
     setup: &Setup,
@@ -47,6 +48,10 @@ pub async fn install(
         let applied =
             if manifest.is_crd() { install_crd(api).await? } else { apply(api, manifest, stored(manifest)).await? };
         report(manifest, &applied);
+        // Waiting here also puts the first pods ahead of the fallback pod, which follows them.
+        if manifest.is_deployment() {
+            await_pods(api, manifest).await?;
+        }
     }
     Ok(())
 }
@@ -95,10 +100,19 @@ async fn apply(api: &Api, manifest: &Manifest, stored: Option<&Manifest>) -> Res
     }
     let call = Call::with_body(Method::PATCH, manifest.path(), "application/apply-patch+yaml", &object);
     let reply = api.send(call.query("fieldManager", "nodegate").query("force", "true")).await;
-    let version = reply.and_then(|reply| reply.version()).map_err(cannot(format!("apply {manifest}")))?;
-    Ok(match before {
+    let after: Value = reply.and_then(|reply| reply.json()).map_err(cannot(format!("apply {manifest}")))?;
+    Ok(match stored {
         None => Applied::Created,
-        Some(before) if before["resourceVersion"] == version => Applied::Unchanged,
+        Some(stored) if intent(&stored.0) == intent(&after) => Applied::Unchanged,
         Some(_) => Applied::Updated,
     })
+}
+
+/// The object without what controllers write to it at any moment.
+fn intent(object: &Value) -> Value {
+    let mut intent = object.clone();
+    let theirs =
+        json!({"status": null, "metadata": {"resourceVersion": null, "managedFields": null, "annotations": null}});
+    json_patch::merge(&mut intent, &theirs);
+    intent
 }

@@ -16,6 +16,11 @@ rules:
   - apiGroups: [readiness.node.x-k8s.io]
     resources: [nodereadinessrules/status]
     verbs: [update]
+  # To see a rival's Lease in another namespace.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [$LEASE]
+    verbs: [get, list, watch]
   # To check who asks for metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -100,7 +105,7 @@ apiVersion: v1
 kind: Service
 metadata: {name: nodegate-metrics, namespace: $NAMESPACE}
 spec:
-  selector: $PODS
+  selector: $ALL_PODS
   ports: [{name: metrics, port: 8443, targetPort: metrics}]
 ---
 apiVersion: policy/v1
@@ -110,6 +115,16 @@ spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector: {matchLabels: $PODS}
+---
+# Some clusters, such as GKE's, admit a critical pod only to a namespace with a quota for it. This one is too large to
+# limit the namespace's other critical pods.
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: nodegate-critical-pods, namespace: $NAMESPACE}
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions: [{scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}]
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -124,12 +139,13 @@ spec:
       priorityClassName: system-cluster-critical
       terminationGracePeriodSeconds: 15
       nodeSelector: {kubernetes.io/os: linux}
-      # A toleration cannot name a prefix, and the controller must run where it holds every node. The first match
-      # counts for eviction, so a pod still leaves a dead node.
+      # Only taints that say nothing of a node's health, and a shorter stay than usual on a node that has failed. Any
+      # other taint, a rule's too, may mean that pods cannot work there. fallback.yaml is for when all nodes have one.
       tolerations:
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: CriticalAddonsOnly, operator: Exists}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
-        - {operator: Exists}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:

@@ -68,6 +68,8 @@ impl Setup {
             "$IMAGE": self.image.as_deref().unwrap_or(LOCAL_IMAGE),
             "$LEASE": LEASE_NAME,
             "$PODS": {"app.kubernetes.io/name": "nodegate", "app.kubernetes.io/component": "controller"},
+            "$FALLBACK_PODS": {"app.kubernetes.io/name": "nodegate", "app.kubernetes.io/component": "fallback"},
+            "$ALL_PODS": {"app.kubernetes.io/name": "nodegate"},
             "$CERTIFICATE": certificate.chain,
             "$KEY": certificate.key,
             "$AUTHORITY": certificate.authority,
@@ -76,6 +78,11 @@ impl Setup {
         });
         let mut manifests = vec![Manifest::crd()];
         manifests.extend(from_template(include_str!("controller.yaml"), &values));
+        let mut fallback = manifests.iter().find(|manifest| manifest.is_deployment()).cloned();
+        for (deployment, patch) in fallback.iter_mut().zip(from_template(include_str!("fallback.yaml"), &values)) {
+            json_patch::merge(&mut deployment.0, &patch.0);
+        }
+        manifests.extend(fallback);
         manifests.extend(from_template(include_str!("webhooks.yaml"), &values).filter(
             |manifest| match manifest.kind() {
                 "ValidatingWebhookConfiguration" => self.rule_webhook,

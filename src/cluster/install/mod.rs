@@ -4,6 +4,7 @@ mod apply;
 mod crd;
 mod managers;
 mod manifests;
+mod pods;
 mod release;
 mod removal;
 

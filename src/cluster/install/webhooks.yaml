@@ -9,7 +9,7 @@ apiVersion: v1
 kind: Service
 metadata: {name: nodegate-webhook, namespace: $NAMESPACE}
 spec:
-  selector: $PODS
+  selector: $ALL_PODS
   ports: [{name: webhook, port: 443, targetPort: webhook}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
