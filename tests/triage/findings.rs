@@ -194,17 +194,35 @@ fn startup_taints_of_other_tools_that_linger() {
 }
 
 #[test]
-fn an_autoscaler_that_does_not_know_the_prefix() {
-    for (flags, warns) in [
-        (json!(["--v=4"]), true),
-        (json!(["--startup-taint=readiness.k8s.io/other"]), true),
-        (json!(["--startup-taint-prefix=readiness.k8s.io/"]), false),
-        (json!(["--startup-taint", "readiness.k8s.io/cni"]), false),
+fn an_autoscaler_is_told_the_class_of_each_key() {
+    const STARTUP: &str = "--startup-taint=readiness.k8s.io/boot";
+    const STATUS: &str = "--status-taint=readiness.k8s.io/cni";
+    const PREFIX: &str = "--startup-taint-prefix=readiness.k8s.io/";
+    let boot = with_spec(rule("boot", "Ready"), json!({"enforcementMode": "bootstrap-only"}));
+    for (flags, fix, remove) in [
+        (json!(["--v=4"]), &[STARTUP, STATUS][..], None),
+        (json!([STARTUP, STATUS]), &[], None),
+        (json!(["--ignore-taint", "readiness.k8s.io/boot", "--status-taint", "readiness.k8s.io/cni"]), &[], None),
+        (json!([format!("--startup-taint-prefix='readiness.k8s.io/b' {STATUS}")]), &[], None),
+        (json!(["--status-taint=readiness.k8s.io/boot", STATUS]), &[STARTUP], None),
+        (
+            json!([STARTUP, "--startup-taint=readiness.k8s.io/cni"]),
+            &[STATUS],
+            Some("--startup-taint=readiness.k8s.io/cni"),
+        ),
+        (json!([PREFIX]), &[STARTUP, STATUS], Some(PREFIX)),
+        (json!([PREFIX, STARTUP, STATUS]), &[STATUS], Some(PREFIX)),
     ] {
         let container = json!({"image": "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0", "args": flags});
         let autoscaler = pod("ca", "a", "cluster-autoscaler", json!({"containers": [container]}));
-        let expected = if warns { vec!["warning autoscaler -"] } else { vec![] };
-        assert_eq!(brief(&findings(&[cni(), passing("a"), autoscaler])), expected, "{flags}");
+        let found = findings(&[cni(), boot.clone(), passing("a"), autoscaler]);
+        let expected = if fix.is_empty() { vec![] } else { vec!["warning autoscaler -"] };
+        assert_eq!(brief(&found), expected, "{flags}");
+        for finding in &found {
+            assert_eq!(finding.fix, Some(fix.join("\n")), "{flags}");
+            let dropped = finding.details.iter().find(|remark| remark.label == "remove");
+            assert_eq!(dropped.map(|remark| remark.text.as_str()), remove, "{flags}");
+        }
     }
 }
 

@@ -11,7 +11,8 @@ use crate::{
     },
     gate::put_there,
     model::{
-        Cause, Cluster, Kind, Node, READINESS_PREFIX, Remark, Rule, Severity, Since, Str, Taint, Time, count, some_of,
+        Cause, Cluster, Kind, Mode, Node, READINESS_PREFIX, Remark, Rule, Severity, Since, Str, Taint, Time, count,
+        is_label_key, some_of,
     },
 };
 
@@ -150,33 +151,93 @@ pub fn shared(cluster: &Cluster, newcomer: Option<&Rule>) -> Vec<Finding> {
     findings.collect()
 }
 
-pub fn autoscalers<'a>(cluster: &Cluster, rules: impl IntoIterator<Item = &'a Rule>) -> Vec<Finding> {
-    let keys: BTreeSet<_> = rules.into_iter().filter(|rule| rule.is_enforcing()).map(|it| &it.spec.taint.key).collect();
+/// What the Cluster Autoscaler can be told of a taint.
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+enum TaintClass {
+    /// The node is still starting. It counts as unready, and its pods wait for it.
+    #[strum(to_string = "--startup-taint")]
+    Startup,
+    /// The node is out of use for now. It counts as ready, and its pods get room elsewhere.
+    #[strum(to_string = "--status-taint")]
+    Status,
+}
+
+pub fn autoscalers<'a>(cluster: &'a Cluster, rules: impl IntoIterator<Item = &'a Rule>) -> Vec<Finding> {
+    let asked: Vec<_> = rules.into_iter().filter(|rule| rule.is_enforcing()).collect();
+    let others =
+        cluster.rules.values().filter(|rule| rule.is_enforcing() && asked.iter().all(|it| it.name != rule.name));
+    let mut classes = BTreeMap::new();
+    // A key that no node can carry has no place in a fix.
+    for rule in others.map(AsRef::as_ref).chain(asked.iter().copied()).filter(|rule| is_label_key(&rule.spec.taint.key))
+    {
+        let class = classes.entry(rule.spec.taint.key.as_str()).or_insert(TaintClass::Startup);
+        if rule.spec.enforcement_mode == Mode::Continuous {
+            *class = TaintClass::Status;
+        }
+    }
+    let is_asked = |key: &str| asked.iter().any(|rule| rule.spec.taint.key == *key);
     let mut findings = BTreeMap::new();
     for pod in cluster.pods.autoscalers() {
         let flags = pod.shape.autoscaler_flags.as_deref().unwrap_or_default();
-        let unknown: Vec<_> = keys.iter().filter(|key| !excuses(flags, key)).collect();
-        if unknown.is_empty() {
-            continue;
+        if let Some((details, fix)) = autoscaler_advice(flags, &classes, is_asked) {
+            let workload = pod.workload();
+            let message = format!("the Cluster Autoscaler ({workload}) misreads readiness taints");
+            let finding = Finding { details, fix: Some(fix), ..Finding::new("autoscaler", Severity::Warning, message) };
+            findings.insert(workload, finding);
         }
-        let workload = pod.workload();
-        let message = format!("the Cluster Autoscaler ({workload}) does not know that readiness taints pass");
-        let details = vec![
-            Remark::plain("taint", format!("its flags do not cover {}", some_of(unknown, 3))),
-            Remark::plain("effect", "it takes held nodes for unusable, and scales up again"),
-        ];
-        let fix = Some(format!("--startup-taint-prefix={READINESS_PREFIX}"));
-        findings.insert(workload, Finding { details, fix, ..Finding::new("autoscaler", Severity::Warning, message) });
     }
     findings.into_values().collect()
 }
 
-/// Whether the flags make the autoscaler wait for this taint to go. They may be one string for a shell.
-fn excuses(flags: &[Str], key: &str) -> bool {
+/// The facts and the flags to pass, if the autoscaler does not know the class of a key that was asked about.
+fn autoscaler_advice(
+    flags: &[Str],
+    classes: &BTreeMap<&str, TaintClass>,
+    is_asked: impl Fn(&str) -> bool,
+) -> Option<(Vec<Remark>, String)> {
+    let (mut unknown, mut taken_for_startup, mut to_drop) = (vec![], vec![], BTreeSet::new());
+    for (&key, &class) in classes.iter().filter(|(key, _)| is_asked(key)) {
+        let as_startup = excuses(flags, key, TaintClass::Startup);
+        if class == TaintClass::Status && !as_startup.is_empty() {
+            taken_for_startup.push(key);
+            to_drop.extend(as_startup);
+        } else if excuses(flags, key, class).is_empty() {
+            unknown.push(key);
+        }
+    }
+    let mut details = vec![];
+    if !unknown.is_empty() {
+        details
+            .push(Remark::plain("taint", format!("its flags do not give the right class to {}", some_of(&unknown, 3))));
+        details.push(Remark::plain("effect", "it takes held nodes for unusable, and scales up again"));
+    }
+    if !taken_for_startup.is_empty() {
+        let keys = some_of(&taken_for_startup, 3);
+        details
+            .push(Remark::plain("taint", format!("it takes {keys} for a startup taint, but the rule is continuous")));
+        details.push(Remark::plain("effect", "held nodes count as unready, so it may remove them or stop scaling"));
+        details.push(Remark::plain("remove", some_of(&to_drop, 5)));
+    }
+    if details.is_empty() {
+        return None;
+    }
+    // Dropping a prefix also uncovers the keys that it was right for.
+    let needs_flag = |key: &str, class| {
+        let given = excuses(flags, key, class);
+        let uncovered = !given.is_empty() && given.iter().all(|flag| to_drop.contains(flag));
+        uncovered || unknown.contains(&key) || taken_for_startup.contains(&key)
+    };
+    let needed = classes.iter().filter(|(key, class)| needs_flag(key, **class));
+    Some((details, needed.map(|(key, class)| format!("{class}={key}")).collect::<Vec<_>>().join("\n")))
+}
+
+/// The flags that put this key in `class`. They may be one string for a shell.
+fn excuses(flags: &[Str], key: &str, class: TaintClass) -> Vec<String> {
     let words = flags.iter().flat_map(|flag| flag.split([' ', '\n', '=', '"', '\'']).filter(|word| !word.is_empty()));
-    words.clone().zip(words.skip(1)).any(|(flag, value)| match flag.trim_start_matches('-') {
-        "startup-taint-prefix" => key.starts_with(value),
-        "startup-taint" | "ignore-taint" | "status-taint" => key == value,
+    let covers = |&(flag, value): &(&str, &str)| match (flag.trim_start_matches('-'), class) {
+        ("startup-taint-prefix", TaintClass::Startup) => key.starts_with(value),
+        ("startup-taint" | "ignore-taint", TaintClass::Startup) | ("status-taint", TaintClass::Status) => key == value,
         _ => false,
-    })
+    };
+    words.clone().zip(words.skip(1)).filter(covers).map(|(flag, value)| format!("{flag}={value}")).collect()
 }
