@@ -79,6 +79,9 @@ pub struct Args {
     /// debug, info, warn or error; a number means debug
     #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = level)]
     zap_log_level: Level,
+    /// Upstream's, which its standard manifests pass.
+    #[arg(long, hide = true, go_switch(), default_value = "false")]
+    enable_node_readiness_evaluation: bool,
     #[command(flatten)]
     ignored: Ignored,
 }
@@ -140,6 +143,9 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), context = located.context, "starting");
     for flag in args.ignored.given() {
         tracing::info!(flag, "this flag has no effect in nodegate");
+    }
+    if args.enable_node_readiness_evaluation {
+        tracing::warn!("nodegate does not keep NodeReadinessEvaluations, so any that exist will go out of date");
     }
 
     let store = Store::default();

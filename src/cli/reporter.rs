@@ -54,9 +54,52 @@ pub struct Args {
     /// From 4 up, also log the checks that change nothing
     #[arg(long = "v", short, value_name = "LEVEL", default_value = "0")]
     verbosity: u8,
-    /// Upstream's, where it is the default too.
-    #[arg(long, hide = true, go_switch())]
-    logtostderr: Option<bool>,
+    #[command(flatten)]
+    ignored: KlogFlags,
+}
+
+/// The flags of klog that were given. Upstream's reporter takes them all, and none but `-v` means anything here.
+struct KlogFlags(Vec<&'static str>);
+
+const KLOG_SWITCHES: [&str; 7] = [
+    "add_dir_header",
+    "alsologtostderr",
+    "legacy_stderr_threshold_behavior",
+    "logtostderr",
+    "one_output",
+    "skip_headers",
+    "skip_log_headers",
+];
+const KLOG_SETTINGS: [&str; 7] = [
+    "alsologtostderrthreshold",
+    "log_backtrace_at",
+    "log_dir",
+    "log_file",
+    "log_file_max_size",
+    "stderrthreshold",
+    "vmodule",
+];
+
+impl clap::Args for KlogFlags {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let hidden = |name: &'static str| clap::Arg::new(name).long(name).hide(true);
+        command.args(KLOG_SWITCHES.map(|name| hidden(name).go_switch())).args(KLOG_SETTINGS.map(hidden))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for KlogFlags {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(KLOG_SWITCHES.into_iter().chain(KLOG_SETTINGS).filter(|name| matches.contains_id(name)).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
 }
 
 fn given(setting: &Option<String>) -> Option<&str> {
@@ -92,8 +135,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
 
     start_logging(if args.verbosity >= 4 { Level::DEBUG } else { Level::INFO });
     let stop = stop_on_signal()?;
-    if args.logtostderr.is_some() {
-        tracing::info!(flag = "--logtostderr", "this flag has no effect in nodegate");
+    for name in &args.ignored.0 {
+        tracing::info!(flag = format!("--{name}"), "this flag has no effect in nodegate");
     }
     match given(&args.impersonate_node) {
         Some("true") => {

@@ -106,7 +106,9 @@ async fn it_runs_as_upstreams_manager_with_its_arguments_and_its_role() {
         })
     };
 
-    let mut leader = manager(FULL_CHART);
+    // The standard manifests of v0.7.0 add this flag.
+    let mut leader = manager(&format!("{FULL_CHART} --enable-node-readiness-evaluation=true"));
+    leader.logged("does not keep NodeReadinessEvaluations").await;
     enforces_a_rule(&api, &leader).await;
     for flag in ["--kube-api-burst", "--rule-concurrent-reconciles", "--pprof-bind-address"] {
         assert_eq!(leader.logged(flag).await["message"], "this flag has no effect in nodegate");

@@ -47,7 +47,7 @@ impl Component {
 
 fn reporter(kubeconfig: &Path, condition: &str, url: &str, more: &[(&str, &str)]) -> Daemon {
     Daemon::start(kubeconfig, |command| {
-        command.arg0("/reporter").arg("-v=4");
+        command.arg0("/reporter").args(["-v=4", "-logtostderr", "--skip_headers=true", "-stderrthreshold", "INFO"]);
         command.envs([("NODE_NAME", "a"), ("CONDITION_TYPE", condition), ("CHECK_ENDPOINT", url)]);
         command.envs([("CHECK_INTERVAL", "100ms"), ("METRICS_BIND_ADDRESS", ANY_PORT)]).envs(more.iter().copied())
     })

@@ -1,9 +1,11 @@
 //! Gauges that are read off the cluster when someone asks, and so can never drift from it.
 
+use std::collections::BTreeMap;
+
 use super::{Page, Type::Gauge};
 use crate::{
     gate::{checks, held_since},
-    model::{Cluster, Mode, Rule, Time},
+    model::{Cluster, Defect, Mode, Rule, Time},
 };
 
 /// One enforcing rule against the nodes that it selects.
@@ -36,6 +38,22 @@ pub fn take_census(cluster: &Cluster, now: Time) -> Vec<Census<'_>> {
         census
     });
     census.collect()
+}
+
+/// Dry runs count here.
+pub fn write_rules(page: &mut Page, cluster: &Cluster) {
+    let mut kinds = BTreeMap::<_, usize>::new();
+    for rule in cluster.rules.values().filter(|rule| !rule.deleting) {
+        *kinds.entry((rule.spec.enforcement_mode.to_string(), rule.spec.dry_run.to_string())).or_default() += 1;
+    }
+    page.family("node_readiness_rules", Gauge, "Rules that are not being deleted.");
+    for ((mode, dry_run), rules) in kinds {
+        page.sample(&[("enforcement_mode", &mode), ("dry_run", &dry_run)], rules);
+    }
+    page.family("node_readiness_rule_matched_nodes", Gauge, "Nodes that the rule selects.");
+    for rule in cluster.rules.values().filter(|rule| !matches!(rule.defect, Some(Defect::Selector(_)))) {
+        page.sample(&[("rule", &rule.name)], cluster.selected_by(rule).count());
+    }
 }
 
 pub fn write_holds(page: &mut Page, rules: &[Census], now: Time) {

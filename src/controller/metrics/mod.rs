@@ -120,6 +120,7 @@ impl Metrics {
         if kinds.iter().any(|&kind| !cluster.feed(kind).listed) {
             return page;
         }
+        fleet::write_rules(&mut page, &cluster);
         let census = fleet::take_census(&cluster, now);
         fleet::write_holds(&mut page, &census, now);
         let mut tallies = self.tallies.lock();
@@ -167,7 +168,12 @@ fn write_histograms(page: &mut Page, rules: &[(&Rule, &Tally)]) {
     for (rule, tally) in rules {
         page.histogram(&[("rule", &rule.name)], &tally.evaluation);
     }
-    page.family("node_readiness_reconciliation_latency_seconds", Type::Histogram, "From condition to taint change.");
+    page.family("node_readiness_enforcement_latency_seconds", Type::Histogram, "From condition to taint change.");
+    for (rule, tally) in rules {
+        page.histogram(&[("rule", &rule.name), ("operation", "add")], &tally.added.latency);
+        page.histogram(&[("rule", &rule.name), ("operation", "remove")], &tally.removed.latency);
+    }
+    page.family("node_readiness_reconciliation_latency_seconds", Type::Histogram, "Enforcement latency's older name.");
     for (rule, tally) in rules {
         page.histogram(&[("rule", &rule.name), ("operation", "add_taint")], &tally.added.latency);
         page.histogram(&[("rule", &rule.name), ("operation", "remove_taint")], &tally.removed.latency);

@@ -1,7 +1,7 @@
 use serde_json::{Value, from_value, json};
 
 use super::*;
-use crate::model::Change;
+use crate::model::{Change, Defect};
 
 fn rule(uid: &str) -> Rule {
     let need = |kind| json!({"type": kind, "requiredStatus": "True"});
@@ -59,6 +59,8 @@ fn work_and_fleet_are_counted_and_go_with_the_rule() {
         r#"node_readiness_evaluation_duration_seconds_bucket{rule="r",le="0.01"} 0"#,
         r#"node_readiness_evaluation_duration_seconds_bucket{rule="r",le="0.025"} 1"#,
         r#"node_readiness_reconciliation_latency_seconds_count{rule="r",operation="remove_taint"} 1"#,
+        r#"node_readiness_enforcement_latency_seconds_count{rule="r",operation="remove"} 1"#,
+        r#"node_readiness_enforcement_latency_seconds_bucket{rule="r",operation="add",le="300"} 0"#,
         r#"node_readiness_bootstrap_completed_total{rule="r"} 2"#,
         r#"node_readiness_bootstrap_duration_seconds_sum{rule="r"} 20"#,
         r#"nodegate_longest_hold_seconds{rule="r"} 600"#,
@@ -76,6 +78,27 @@ fn work_and_fleet_are_counted_and_go_with_the_rule() {
     assert!(lines(&metrics).contains(&r#"node_readiness_bootstrap_completed_total{rule="r"} 0"#.into()));
     store.apply(Change::<Rule>::Listed(vec![]));
     assert!(!lines(&metrics).iter().any(|line| line.contains("rule=")));
+}
+
+#[test]
+fn every_replica_counts_rules_and_the_nodes_that_they_select() {
+    let named = |name: &str| Rule { name: name.into(), ..rule(name) };
+    let mut trial = named("trial");
+    trial.spec.dry_run = true;
+    let malformed = Rule { defect: Some(Defect::Selector(String::new())), ..named("malformed") };
+    let mut cluster = Cluster::default();
+    cluster.load(vec![node("a", "2026-01-01T00:00:00Z", json!([]))]);
+    cluster.load(vec![named("live"), trial, malformed, Rule { deleting: true, ..named("leaving") }]);
+    let mut page = lines(&Metrics::new(Store::new(cluster), false));
+    page.retain(|line| line.starts_with("node_readiness_rules") || line.starts_with("node_readiness_rule_matched"));
+    let expected = [
+        r#"node_readiness_rules{enforcement_mode="bootstrap-only",dry_run="false"} 2"#,
+        r#"node_readiness_rules{enforcement_mode="bootstrap-only",dry_run="true"} 1"#,
+        r#"node_readiness_rule_matched_nodes{rule="leaving"} 1"#,
+        r#"node_readiness_rule_matched_nodes{rule="live"} 1"#,
+        r#"node_readiness_rule_matched_nodes{rule="trial"} 1"#,
+    ];
+    assert_eq!(page, expected);
 }
 
 #[test]
