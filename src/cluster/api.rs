@@ -3,30 +3,26 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderName, Method, Request, Response, header};
-use kube::{client::Body, config::ExecInteractiveMode};
+use http::{HeaderName, Method, Request, Response, StatusCode, header};
+use kube::client::Body;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tokio::{sync::Mutex, time::Instant};
 
-use super::{ApiError, compression::Compression, error::root_cause};
+use super::{
+    ApiError, Prompts,
+    compression::Compression,
+    connect::host_and_port,
+    error::{provider_failure, root_cause},
+    login::{Client, Login},
+};
 
 const DEADLINE: Duration = Duration::from_secs(15);
-/// A credential plugin that may not prompt gets this long.
-const LOGIN_DEADLINE: Duration = Duration::from_secs(30);
-/// A failed login is reported again for this long before the plugin runs again.
-const LOGIN_PAUSE: Duration = Duration::from_secs(20);
+/// What a Go server answers to plain HTTP on a port that takes TLS.
+const WANTS_TLS: &[u8] = b"Client sent an HTTP request to an HTTPS server";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     ReadWrite,
     ReadOnly,
-}
-
-/// Whether a credential plugin may use the terminal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Prompts {
-    Allowed,
-    Never,
 }
 
 /// Cheap to clone. It connects on first use, and again after a refused login or a silent connection.
@@ -36,19 +32,10 @@ pub struct Api {
     access: Access,
 }
 
-struct Link {
-    server: String,
-    /// `None` for a client that was handed in ready-made.
-    config: Option<parking_lot::Mutex<kube::Config>>,
-    prompts: Prompts,
-    compression: Compression,
-    login: Mutex<Option<Login>>,
-}
-
-#[derive(Clone)]
-struct Login {
-    client: Result<kube::Client, ApiError>,
-    at: Instant,
+enum Link {
+    /// Replaced whole when the user logs in again.
+    Configured(parking_lot::Mutex<Arc<Login>>),
+    ReadyMade(kube::Client),
 }
 
 /// One request.
@@ -157,25 +144,11 @@ impl Call {
 
 impl Api {
     pub fn new(config: kube::Config, access: Access, prompts: Prompts) -> Self {
-        let url = &config.cluster_url;
-        let server = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
-        let compression = Compression::of(&config);
-        let link = Link { server, config: Some(config.into()), prompts, compression, login: Mutex::new(None) };
-        Self { link: Arc::new(link), access }
+        Self { link: Arc::new(Link::Configured(Login::new(config, prompts).into())), access }
     }
 
     pub fn from_client(client: kube::Client, access: Access) -> Self {
-        let login = Mutex::new(Some(Login { client: Ok(client), at: Instant::now() }));
-        Self {
-            link: Arc::new(Link {
-                server: "the server".into(),
-                config: None,
-                prompts: Prompts::Never,
-                compression: Compression::OnRequest,
-                login,
-            }),
-            access,
-        }
+        Self { link: Arc::new(Link::ReadyMade(client)), access }
     }
 
     pub fn access(&self) -> Access {
@@ -186,7 +159,7 @@ impl Api {
     pub async fn client(&self) -> Result<kube::Client, ApiError> {
         match self.access {
             Access::ReadOnly => Err(ApiError::ReadOnly),
-            Access::ReadWrite => self.login().await.client,
+            Access::ReadWrite => Ok(self.connect().await?.kube),
         }
     }
 
@@ -212,22 +185,27 @@ impl Api {
         if self.access == Access::ReadOnly && !call.only_reads() {
             return Err(ApiError::ReadOnly);
         }
-        let client = self.login().await.client?;
+        let client = self.connect().await?;
         let mut request = Request::builder().method(call.method).uri(call.path);
-        request = request.header(header::ACCEPT_ENCODING, self.link.compression.accept_encoding(call.compressed));
+        request = request.header(header::ACCEPT_ENCODING, client.compression.accept_encoding(call.compressed));
         for (name, value) in call.headers {
             request = request.header(name, value);
         }
         let request = request.body(call.body.into()).map_err(|error| self.unreachable(error.to_string()))?;
-        let response = self.within(call.deadline, client.send(request)).await?;
+        let response = self.within(call.deadline, client.kube.send(request)).await?;
         if response.status().is_success() {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
-        if head.status == 401 {
-            self.reconnect(LOGIN_PAUSE);
+        if let (StatusCode::UNAUTHORIZED, Some(login)) = (head.status, self.login()) {
+            login.refused(&client);
         }
         let body = self.within(call.deadline, body.collect_bytes()).await?;
+        if head.status == StatusCode::BAD_REQUEST && body.starts_with(WANTS_TLS) {
+            return Err(
+                self.unreachable("it takes only HTTPS, so the kubeconfig's `server` must start with https://".into())
+            );
+        }
         let message = serde_json::from_slice::<Refusal>(&body).map_or_else(|_| head.status.to_string(), |r| r.message);
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
         let retry_after = seconds.map(|seconds| Duration::from_secs(seconds.min(300)));
@@ -242,7 +220,7 @@ impl Api {
     ) -> Result<T, ApiError> {
         match tokio::time::timeout(limit, step).await {
             Ok(Ok(value)) => Ok(value),
-            Ok(Err(error)) => Err(self.translate(&error)),
+            Ok(Err(error)) => Err(provider_failure(&error).unwrap_or_else(|| self.unreachable(root_cause(&error)))),
             Err(_) => {
                 // The other pooled connections are most likely as dead as this one.
                 self.reconnect(limit);
@@ -252,76 +230,49 @@ impl Api {
     }
 
     /// Takes the credentials of a kubeconfig that was read again, and runs its credential plugin with the terminal at
-    /// its disposal. Later runs find what it cached.
+    /// its disposal.
     pub async fn log_in_interactively(&self, fresh: kube::Config) -> Result<(), ApiError> {
-        let Some(config) = &self.link.config else { return Ok(()) };
-        if fresh.cluster_url != config.lock().cluster_url {
+        let Link::Configured(slot) = &*self.link else { return Ok(()) };
+        let old = slot.lock().clone();
+        if fresh.cluster_url != old.config().cluster_url {
             return Err(ApiError::Login("the context now names another server; start nodegate again".into()));
         }
-        self.build(fresh.clone(), Prompts::Allowed).await?;
-        *config.lock() = fresh;
-        *self.link.login.lock().await = None;
+        let new = old.renew_interactively(fresh).await?;
+        *slot.lock() = new;
         Ok(())
     }
 
-    /// Makes the next request build a new client, unless this one is younger than `age`.
+    /// Makes the next request open a new connection, unless the pool is younger than `age`. The credentials stay.
     pub(super) fn reconnect(&self, age: Duration) {
-        if let (Some(_), Ok(mut login)) = (&self.link.config, self.link.login.try_lock()) {
-            login.take_if(|login| login.at.elapsed() >= age);
+        if let Some(login) = self.login() {
+            login.reconnect(age);
         }
     }
 
-    async fn login(&self) -> Login {
-        let mut slot = self.link.login.lock().await;
-        let usable = |login: &&Login| match &login.client {
-            Ok(client) => client.valid_until().is_none_or(|until| k8s_openapi::jiff::Timestamp::now() < until),
-            Err(_) => login.at.elapsed() < LOGIN_PAUSE,
-        };
-        if let Some(login) = slot.as_ref().filter(usable) {
-            return login.clone();
-        }
-        let client = match self.link.config.as_ref().map(|config| config.lock().clone()) {
-            Some(config) => self.build(config, self.link.prompts).await,
-            None => Err(ApiError::Login("the credentials have expired".into())),
-        };
-        slot.insert(Login { client, at: Instant::now() }).clone()
-    }
-
-    async fn build(&self, mut config: kube::Config, prompts: Prompts) -> Result<kube::Client, ApiError> {
-        if let (Some(plugin), Prompts::Never) = (&mut config.auth_info.exec, prompts) {
-            plugin.interactive_mode = Some(ExecInteractiveMode::Never);
-        }
-        // Each request says what it accepts, and whatever comes as gzip is decompressed.
-        config.disable_compression = false;
-        // Building a client runs the credential plugin and waits for it.
-        let building = tokio::task::spawn_blocking(|| kube::Client::try_from(config));
-        let limit = if prompts == Prompts::Never { LOGIN_DEADLINE } else { Duration::MAX };
-        match tokio::time::timeout(limit, building).await {
-            Ok(Ok(Ok(client))) => Ok(client),
-            Ok(Ok(Err(error @ kube::Error::Auth(_)))) => Err(self.translate(&error)),
-            Ok(Ok(Err(error))) => Err(ApiError::Login(error.to_string())),
-            Ok(Err(error)) => Err(ApiError::Login(error.to_string())),
-            Err(_) => Err(ApiError::Login(format!("the credential plugin gave no answer in {} s", limit.as_secs()))),
+    fn login(&self) -> Option<Arc<Login>> {
+        match &*self.link {
+            Link::Configured(slot) => Some(slot.lock().clone()),
+            Link::ReadyMade(_) => None,
         }
     }
 
-    fn translate(&self, error: &kube::Error) -> ApiError {
-        use kube::client::AuthError;
-        let auth = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
-            .find_map(|error| error.downcast_ref::<AuthError>());
-        match auth {
-            // Its standard output may hold a token, so only its complaints are shown.
-            Some(AuthError::AuthExecRun { cmd, out }) => {
-                let complaint = String::from_utf8_lossy(&out.stderr);
-                ApiError::Login(format!("{cmd} failed ({}): {}", out.status, crate::model::clip(complaint.trim(), 300)))
+    async fn connect(&self) -> Result<Client, ApiError> {
+        let login = match &*self.link {
+            Link::Configured(slot) => slot.lock().clone(),
+            Link::ReadyMade(client) => {
+                return Ok(Client { kube: client.clone(), compression: Compression::OnRequest, generation: 0 });
             }
-            Some(error) => ApiError::Login(error.to_string()),
-            None => self.unreachable(root_cause(error)),
-        }
+        };
+        login.client().await
     }
 
     pub(super) fn unreachable(&self, cause: String) -> ApiError {
-        ApiError::Unreachable { server: self.link.server.clone(), cause }
+        let Some(login) = self.login() else { return ApiError::Unreachable { server: "the server".into(), cause } };
+        let mut server = host_and_port(&login.config().cluster_url);
+        if let Some(proxy) = &login.config().proxy_url {
+            server += &format!(" through the proxy {}", host_and_port(proxy));
+        }
+        ApiError::Unreachable { server, cause }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Whether a request asks for gzip.
 
-use std::net::IpAddr;
+use super::connect::is_loopback;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Compression {
@@ -13,20 +13,18 @@ pub(super) enum Compression {
 
 impl Compression {
     pub fn of(config: &kube::Config) -> Self {
-        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         // Only a pod's own configuration names a file of authorities to follow.
         let in_cluster = config.root_cert_file.is_some();
         if config.disable_compression {
             Self::Never
-        } else if is_loopback || in_cluster {
+        } else if is_loopback(&config.cluster_url) || in_cluster {
             Self::OnRequest
         } else {
             Self::ByDefault
         }
     }
 
-    /// The `Accept-Encoding` of a request. With none at all, kube would ask for gzip.
+    /// The `Accept-Encoding` of a request.
     pub fn accept_encoding(self, wanted: Option<bool>) -> &'static str {
         match (self, wanted) {
             (Self::ByDefault, None) | (Self::ByDefault | Self::OnRequest, Some(true)) => "gzip",

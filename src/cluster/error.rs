@@ -1,8 +1,10 @@
 //! What can go wrong between nodegate and a cluster.
 
-use std::time::Duration;
+use std::{process::ExitStatus, time::Duration};
 
-use crate::model::{Cause, Kind};
+use kube::client::AuthError;
+
+use crate::model::{Cause, Kind, clip};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
@@ -84,4 +86,22 @@ impl<T> Optional<T> for Result<T, ApiError> {
 /// The innermost cause: outer layers of a network error say only where it passed through.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+/// Its standard output may hold a token, so only its complaints are shown.
+pub(super) fn plugin_failure(program: &str, status: ExitStatus, stderr: &[u8]) -> ApiError {
+    let complaint = String::from_utf8_lossy(stderr);
+    ApiError::Login(match complaint.trim() {
+        "" => format!("{program} failed ({status})"),
+        complaint => format!("{program} failed ({status}): {}", clip(complaint, 300)),
+    })
+}
+
+/// The failure of a kubeconfig's `auth-provider`, if that is what this is.
+pub(super) fn provider_failure(error: &kube::Error) -> Option<ApiError> {
+    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    Some(match causes.find_map(|error| error.downcast_ref::<AuthError>())? {
+        AuthError::AuthExecRun { cmd, out } => plugin_failure(cmd, out.status, &out.stderr),
+        error => ApiError::Login(error.to_string()),
+    })
 }

@@ -1,9 +1,17 @@
 //! Finding a cluster, as kubectl does.
 
+mod address;
+mod kubeconfig;
+mod proxy;
+
 use std::{path::PathBuf, time::Duration};
 
+pub(super) use address::{host_and_port, is_loopback};
 use http::{HeaderValue, header::USER_AGENT};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::Kubeconfig;
+
+/// What stands for the context's name in a pod that runs on its service account.
+const IN_CLUSTER: &str = "in-cluster";
 
 /// Which cluster to talk to, and as whom.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -42,6 +50,8 @@ pub enum LocateError {
     NoContext(String),
     #[error("the kubeconfig has no context {name:?}; it has: {known}")]
     UnknownContext { name: String, known: String },
+    #[error("cannot use the proxy in {variable}: {cause}")]
+    Proxy { variable: &'static str, cause: &'static str },
     #[error("--as-group needs --as")]
     GroupWithoutUser,
 }
@@ -49,13 +59,14 @@ pub enum LocateError {
 impl Target {
     /// Reads files only: no connection is made and no credential plugin runs.
     pub async fn locate(&self) -> Result<Located, LocateError> {
-        let mut located = match self.read_kubeconfig()? {
-            Some(file) => self.pick_context(file).await?,
-            None => {
-                let config = kube::Config::incluster().map_err(|_| LocateError::NoKubeconfig)?;
-                Located { context: "in-cluster".into(), in_cluster: true, config }
-            }
-        };
+        let target = self.clone();
+        let located = tokio::task::spawn_blocking(move || target.read()).await;
+        located.map_err(|error| LocateError::Unusable(error.to_string()))?
+    }
+
+    fn read(&self) -> Result<Located, LocateError> {
+        let file = kubeconfig::read(self.kubeconfig.as_deref())?;
+        let mut located = if file.contexts.is_empty() { self.service_account()? } else { self.pick_context(&file)? };
         let config = &mut located.config;
         if let Some(user) = &self.as_user {
             config.auth_info.impersonate = Some(user.clone());
@@ -65,53 +76,32 @@ impl Target {
         }
         // The server takes the field manager's name from this.
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("nodegate/", env!("CARGO_PKG_VERSION")))));
-        // Callers retry, with deadlines and from fresh state.
-        config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         Ok(located)
     }
 
     pub fn contexts(&self) -> Result<Vec<String>, LocateError> {
-        Ok(self.read_kubeconfig()?.map(|file| context_names(&file)).unwrap_or_default())
+        Ok(context_names(&kubeconfig::read(self.kubeconfig.as_deref())?))
     }
 
-    fn read_kubeconfig(&self) -> Result<Option<Kubeconfig>, LocateError> {
-        let paths = match (&self.kubeconfig, std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
-            (Some(path), _) => vec![path.clone()],
-            // kubectl passes over the files in this list that do not exist.
-            (None, Some(list)) => std::env::split_paths(&list).filter(|path| path.exists()).collect(),
-            (None, None) => {
-                std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().filter(|p| p.exists()).collect()
-            }
-        };
-        let mut merged: Option<Kubeconfig> = None;
-        for path in paths {
-            // The first line names the place. The rest would quote the file, which holds secrets.
-            let unusable = |error| {
-                let cause = super::error::root_cause(&error);
-                LocateError::Unusable(format!("{}: {}", path.display(), cause.lines().next().unwrap_or_default()))
-            };
-            let file = Kubeconfig::read_from(&path).map_err(unusable)?;
-            merged = Some(match merged {
-                Some(earlier) => earlier.merge(file).map_err(unusable)?,
-                None => file,
-            });
+    fn service_account(&self) -> Result<Located, LocateError> {
+        // The pod's own cluster must not stand in for a context that was asked for by name.
+        if self.context.as_deref().is_some_and(|name| !name.is_empty() && name != IN_CLUSTER) {
+            return Err(LocateError::NoKubeconfig);
         }
-        Ok(merged)
+        let config = kube::Config::incluster().map_err(|_| LocateError::NoKubeconfig)?;
+        Ok(Located { context: IN_CLUSTER.into(), in_cluster: true, config })
     }
 
-    async fn pick_context(&self, file: Kubeconfig) -> Result<Located, LocateError> {
-        let names = context_names(&file);
-        let known = if names.is_empty() { "(none)".into() } else { crate::model::some_of(&names, 20) };
-        let Some(name) = self.context.clone().or(file.current_context.clone()).filter(|name| !name.is_empty()) else {
-            return Err(if names.is_empty() { LocateError::NoKubeconfig } else { LocateError::NoContext(known) });
+    fn pick_context(&self, file: &Kubeconfig) -> Result<Located, LocateError> {
+        let known = crate::model::some_of(context_names(file), 20);
+        let Some(name) = self.context.iter().chain(&file.current_context).find(|name| !name.is_empty()).cloned() else {
+            return Err(LocateError::NoContext(known));
         };
-        if !names.contains(&name) {
+        let Some(named) = file.contexts.iter().find(|context| context.name == name) else {
             return Err(LocateError::UnknownContext { name, known });
-        }
-        let options = KubeConfigOptions { context: Some(name.clone()), ..Default::default() };
-        let config = kube::Config::from_custom_kubeconfig(file, &options).await;
-        let config = config.map_err(|error| LocateError::Unusable(error.to_string()))?;
+        };
+        let config = kubeconfig::config_of(file, named)?;
         Ok(Located { context: name, in_cluster: false, config })
     }
 }
