@@ -113,6 +113,11 @@ impl ControlPlane {
         self.kubeconfig.clone()
     }
 
+    /// It signs the certificates that the API server trusts.
+    pub fn authority(&self) -> &Authority {
+        &self.files.authority
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }

@@ -8,7 +8,7 @@
 mod control_plane;
 mod json;
 mod objects;
-mod pki;
+pub mod pki;
 mod process;
 pub mod programs;
 mod proxy;
