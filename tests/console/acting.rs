@@ -16,11 +16,12 @@ async fn exempting_lifting_and_deleting() {
     confirm(&console, "gx\x1530m\r", "Exempt for 30m?").await;
     await_held(&api, "n0", false).await;
     console.await_text("(gate: exempt").await;
+    await_gone(&console, "1 held").await;
     confirm(&console, "x\x150s\r", "End the exemption?").await;
     await_held(&api, "n0", true).await;
     assert!(api.rule("gate").await["metadata"]["annotations"]["nodegate/exempt"].is_null());
 
-    console.await_text("1 held").await;
+    await_enforcing(&console).await;
     console.keys("3E");
     console.await_text("its taints stay").await;
     confirm(&console, "\t", "[x] lift its taints too").await;
@@ -28,8 +29,10 @@ async fn exempting_lifting_and_deleting() {
     await_held(&api, "n0", false).await;
 
     console.await_text("would hold 1").await;
+    await_gone(&console, "1 held").await;
     confirm(&console, "E", "Enforce gate?").await;
     console.await_text("converged").await;
+    await_enforcing(&console).await;
     confirm(&console, "D", "1 node: n0").await;
     await_held(&api, "n0", false).await;
     eventually("the rule to go", || async { !api.exists(&format!("{RULES}/gate")).await }).await;
@@ -59,9 +62,11 @@ async fn cordoning_untainting_and_vouching() {
     console.await_text("cordoned n0, n1, n2 and 1 more").await;
     assert_eq!(api.node("n2").await["spec"]["unschedulable"], true);
     assert!(api.node("orphan").await["spec"]["unschedulable"].is_null());
-    console.keys("/\x15n2\r");
+    for name in ["n0", "n1", "n2", "n3"] {
+        await_row(&console, &[name, "○", "cordoned"]).await;
+    }
     console.await_text("C uncordon").await;
-    confirm(&console, "C", "Uncordon n2?").await;
+    confirm(&console, "/\x15n2\rC", "Uncordon n2?").await;
     eventually("n2 to be uncordoned", || async { api.node("n2").await["spec"]["unschedulable"].is_null() }).await;
 
     console.keys("y");
@@ -69,7 +74,11 @@ async fn cordoning_untainting_and_vouching() {
     confirm(&console, "2/\x15n3\rVfips\r", "Vouch for a label on n3?").await;
     console.await_text("vouched for").await;
     console.keys("5");
-    console.await_screen("one flagged label", |screen| screen.matches("⚑ n3").count() == 1).await;
+    let has_only_pci_flagged = |screen: &str| {
+        let is_flagged = |label: &str| screen.lines().any(|line| line.contains(label) && line.contains("⚑ n3"));
+        screen.contains(&fips) && !is_flagged(&fips) && is_flagged(&pci)
+    };
+    console.await_screen("one flagged label", has_only_pci_flagged).await;
     confirm(&console, "gX", &pci).await;
     console.await_text("removed node-restriction").await;
     let labels = &api.node("n3").await["metadata"]["labels"];

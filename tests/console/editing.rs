@@ -10,7 +10,6 @@ use crate::{
 
 const APPLY: &str = "\x01";
 const EXTERNAL_EDITOR: &str = "\x05";
-const SAVE: &str = "\x13";
 
 #[tokio::test]
 async fn creating_and_replacing_a_rule() {
@@ -18,6 +17,7 @@ async fn creating_and_replacing_a_rule() {
     let console = Pty::with(&["--controller", "--view", "rules"]).kubeconfig(plane.kubeconfig());
     let console = console.env("EDITOR", "sed -i -e s/Agent/Other/ -e s/gate-copy/second/").spawn();
     console.await_text("3/4 released").await;
+    await_enforcing(&console).await;
 
     console.keys("ncopy of\r");
     console.await_text("Blast radius of gate-copy").await;
@@ -68,7 +68,7 @@ async fn a_draft_outlives_a_crash_and_saving_overwrites_nothing_unasked() {
 
     let console = start();
     console.await_text("Needs you").await;
-    console.keys("ndraft\r");
+    pick(&console, "n", "draft:").await;
     console.await_text("# a thought worth keeping").await;
     console.keys(&format!("{SAVE}\x15mine.yaml\r"));
     console.await_text("That file exists").await;

@@ -57,6 +57,7 @@ async fn it_watches_until_asked_and_hosts_only_where_nobody_else_does() {
     console.keys("y");
     confirm(&console, "", "Enforce the rules from this console?").await;
     await_held(&api, "n0", true).await;
+    await_enforcing(&console).await;
     confirm(&console, "H", "Stop enforcing?").await;
     console.await_text("enforcer: nobody").await;
 
@@ -94,7 +95,9 @@ async fn it_asks_before_hosting_beside_an_unseen_controller_and_stops_before_swi
     confirm(&console, "", "holds no Lease").await;
     await_held(&api, "n0", true).await;
 
-    confirm(&console, "Kprod\r", "Switch to prod-2?").await;
+    await_enforcing(&console).await;
+    pick(&console, "K", "prod-2").await;
+    confirm(&console, "", "Switch to prod-2?").await;
     console
         .await_screen("the other context", |screen| screen.contains("prod-2  read-only") && screen.contains("4 nodes"))
         .await;

@@ -6,6 +6,7 @@ use crate::support::{ControlPlane, Json, Pty, RULES, eventually, merged, node, r
 
 pub const GATE: &str = "readiness.k8s.io/gate";
 pub const ESCAPE: &str = "\x1b";
+pub const SAVE: &str = "\x13";
 
 /// Four nodes, of which `n0` fails the rule `gate`.
 pub async fn plane_with_gate(patch: Value) -> (ControlPlane, Json) {
@@ -53,4 +54,23 @@ pub async fn confirm(console: &Pty, keys: &str, text: &str) {
 
 pub async fn await_gone(console: &Pty, text: &str) {
     console.await_screen(&format!("no {text}"), |screen| !screen.contains(text)).await;
+}
+
+/// Waits until one line of the screen has each of these words. A write is reported before the watch has shown it, so
+/// a key that depends on the write must wait for its row.
+pub async fn await_row(console: &Pty, words: &[&str]) {
+    let is_the_row = |line: &str| words.iter().all(|word| line.split_whitespace().any(|shown| shown == *word));
+    console.await_screen(&format!("a row with {words:?}"), |screen| screen.lines().any(is_the_row)).await;
+}
+
+/// Waits until the header shows this console enforcing, and a node held.
+pub async fn await_enforcing(console: &Pty) {
+    await_row(console, &["enforcer:", "this", "console", "1", "held"]).await;
+}
+
+/// Opens a picker, and takes a choice that may have to come from the disk first.
+pub async fn pick(console: &Pty, key: &str, choice: &str) {
+    console.keys(key);
+    console.await_screen(choice, |screen| screen.contains(choice) && screen.contains("enter choose")).await;
+    console.keys(&format!("{choice}\r"));
 }
