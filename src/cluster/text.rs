@@ -39,6 +39,15 @@ pub fn read_text(path: &Path) -> Result<String> {
     })
 }
 
+/// Like [`read_text`], but it refuses a pipe, a device and the like: those may never answer, or take the keyboard.
+pub fn read_regular_file(path: &Path) -> Result<String> {
+    match path.metadata() {
+        Ok(metadata) if metadata.is_file() => read_text(path),
+        Ok(_) => bail!("cannot read {}: it is not a regular file", path.display()),
+        Err(error) => bail!("cannot read {}: {error}", path.display()),
+    }
+}
+
 /// The path itself or, for a folder, the manifests in and below it. Hidden entries and links to folders are left out.
 pub fn gather_files(path: &Path, extensions: &[&str], paths: &mut Vec<PathBuf>) -> Result<()> {
     if path == "-" || !path.is_dir() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    editor::{Editor, Vocabulary},
+    editor::{Editor, FileText, Vocabulary},
     sheet::Topic,
 };
 use crate::{analysis::Scenario, model::Rule};
@@ -17,6 +17,10 @@ pub struct Editing {
     pub drafted: u64,
     /// The draft could not be written, and the user has not yet been stopped from leaving because of that.
     pub unkept: bool,
+    /// The file that was last opened or saved, as it was then.
+    pub file: Option<FileText>,
+    /// No key has been pressed since the user asked to save, so the answer may still ask them a question.
+    pub awaits_save: bool,
     /// The text as it last parsed.
     pub last_good: Option<Arc<Rule>>,
     pub scenario: Scenario,

@@ -6,7 +6,7 @@ use crossterm::event::Event;
 
 use super::{
     Theme,
-    editor::Draft,
+    editor::{Draft, Save, SaveOutcome},
     item::Item,
     proposal::{Departure, Outcome, Preview, Proposal},
     question::Answer,
@@ -33,11 +33,15 @@ pub enum Message {
     Theme(Box<Theme>),
     Drafts(Vec<Draft>),
     Opened(PathBuf, String),
-    Saved(PathBuf),
     NotOpened(PathBuf, String),
-    NotSaved(PathBuf, String),
-    /// Saving there would overwrite another file.
-    InTheWay(PathBuf),
+    /// How saving went, for the editor whose draft has this name.
+    Saved {
+        draft: String,
+        save: Box<Save>,
+        outcome: SaveOutcome,
+    },
+    /// A slow disk has answered what the user is still waiting for.
+    DiskAnswered,
     /// The text that came back from `$EDITOR`.
     Edited(String),
     Said(Tone, String),
@@ -63,10 +67,10 @@ pub enum Effect {
     KeepDraft(String, Option<String>),
     Open(PathBuf),
     Save {
-        path: PathBuf,
-        text: String,
-        overwrite: bool,
+        draft: String,
+        save: Box<Save>,
     },
+    TakeDiskAnswer,
     EditExternally(String),
 }
 

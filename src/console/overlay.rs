@@ -1,10 +1,10 @@
 //! What opens over the screen and takes the keys: a confirmation, a list to pick from, or a line to type.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use super::{
     Action,
-    editor::Origin,
+    editor::{FileText, Origin},
     input::Input,
     proposal::{Preview, Proposal},
 };
@@ -82,7 +82,16 @@ pub enum Pick {
     GroupBy(Option<Str>),
     Text { text: String, origin: Origin, draft: Option<String> },
     File,
+    Resolve(Resolution),
     Proposal(Proposal),
+}
+
+/// What to do about a file that has changed on disk since it was opened.
+#[derive(Clone, Debug)]
+pub enum Resolution {
+    SaveElsewhere,
+    Overwrite(PathBuf),
+    Load(FileText),
 }
 
 impl Choice {

@@ -6,6 +6,7 @@ mod connection;
 mod dialogs;
 mod driver;
 mod editing;
+mod files;
 mod hosting;
 mod screens;
 #[path = "../support/mod.rs"]

@@ -4,8 +4,10 @@ mod buffer;
 mod colour;
 mod complete;
 mod context;
+mod drafts;
 mod draw;
-mod files;
+mod external;
+mod save;
 mod server;
 mod texts;
 mod vocabulary;
@@ -13,8 +15,10 @@ mod vocabulary;
 use std::{path::PathBuf, sync::Arc};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+pub use drafts::{Draft, Drafts};
 pub use draw::Palette;
-pub use files::{Draft, Drafts, edit_externally, save_file};
+pub use external::Handover;
+pub use save::{FileText, Overwrite, Save, SaveOutcome};
 pub use server::KIND as FROM_SERVER;
 pub use texts::{TEMPLATES, text_for_node, text_of_rule};
 pub use vocabulary::Vocabulary;
@@ -133,8 +137,20 @@ impl Editor {
         self.saved != self.buffer.text()
     }
 
-    pub fn mark_saved(&mut self) {
-        self.saved = self.text();
+    /// `text` is what was written, which the user may have typed on from since.
+    pub fn mark_saved(&mut self, text: String) {
+        self.saved = text;
+    }
+
+    /// Takes a file's text as one step to undo. False, with nothing changed, if it is too large.
+    pub fn reload(&mut self, text: &str) -> bool {
+        let loaded = Buffer::new(text);
+        if loaded.is_too_large() {
+            return false;
+        }
+        self.set_text(text.into());
+        self.saved = loaded.text().into();
+        true
     }
 
     /// Completions or the search line are open, and take Enter, Tab and Esc.

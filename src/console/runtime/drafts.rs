@@ -1,9 +1,14 @@
 //! Keeps drafts on disk, on a thread of its own, so that typing never waits for the disk.
 
-use std::{cell::LazyCell, collections::BTreeMap, sync::mpsc, thread::JoinHandle};
+use std::{cell::LazyCell, collections::BTreeMap, sync::mpsc};
 
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use color_eyre::eyre::{Result, ensure};
+use tokio::{
+    sync::mpsc::{UnboundedReceiver, unbounded_channel},
+    time::timeout,
+};
 
+use super::disk::{AT_EXIT, MOMENT};
 use crate::console::{Message, editor::Drafts};
 
 enum Errand {
@@ -15,13 +20,15 @@ enum Errand {
 pub struct DraftKeeper {
     errands: mpsc::Sender<Errand>,
     pub replies: UnboundedReceiver<Message>,
-    thread: JoinHandle<()>,
+    was_given_text: bool,
 }
 
 impl DraftKeeper {
     pub fn start() -> Self {
         let ((errands, inbox), (reply, replies)) = (mpsc::channel(), unbounded_channel());
-        let thread = std::thread::spawn(move || {
+        std::thread::spawn(move || {
+            // Declared first and so dropped last: its end tells that the folder has been tidied too.
+            let reply = reply;
             // A console that never edits leaves nothing on disk.
             let drafts = LazyCell::new(|| Drafts::open().map_err(|error| format!("{error:#}")));
             while let Ok(first) = inbox.recv() {
@@ -46,22 +53,28 @@ impl DraftKeeper {
                 }
             }
         });
-        Self { errands, replies, thread }
+        Self { errands, replies, was_given_text: false }
     }
 
-    pub fn keep(&self, id: String, text: Option<String>) {
+    pub fn keep(&mut self, id: String, text: Option<String>) {
+        self.was_given_text |= text.is_some();
         _ = self.errands.send(Errand::Keep(id, text));
     }
 
-    /// Answers once all that was asked before is on disk.
+    /// The list is made once all that was asked before is on disk. If that takes long, it comes among the replies.
     pub async fn list(&mut self) -> Option<Message> {
         self.errands.send(Errand::List).ok()?;
-        self.replies.recv().await
+        timeout(MOMENT, self.replies.recv()).await.ok()?
     }
 
-    /// Waits until every draft is on disk.
-    pub fn finish(self) {
+    /// Waits until every draft is on disk, but not for a disk that hangs.
+    pub async fn finish(mut self) -> Result<()> {
         drop(self.errands);
-        _ = self.thread.join();
+        let ended = timeout(AT_EXIT, async { while self.replies.recv().await.is_some() {} }).await;
+        ensure!(
+            ended.is_ok() || !self.was_given_text,
+            "the disk does not answer, so your last edits may be in no draft"
+        );
+        Ok(())
     }
 }

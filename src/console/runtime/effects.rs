@@ -14,8 +14,8 @@ use super::{
     terminal::Screen,
 };
 use crate::{
-    cluster::{apply_rule, read_text},
-    console::{Departure, Effect, Hosting, Message, State, Theme, editor, message::Effects, update},
+    cluster::apply_rule,
+    console::{Departure, Effect, Hosting, Message, State, message::Effects, update},
     model::Tone,
 };
 
@@ -39,7 +39,7 @@ impl Console {
     async fn perform(&mut self, effect: Effect) -> Result<Option<Message>> {
         let session = &mut self.session;
         match effect {
-            Effect::Leave(departure) => self.leave(departure).await?,
+            Effect::Leave(departure) => return self.leave(departure).await,
             Effect::Host => session.host(&self.ending, Consent::Dialog),
             Effect::Perform(proposal, confirmed) => session.request(|api, store| async move {
                 Message::Performed(proposal.clone(), proposal.perform(*confirmed, &api, &store).await)
@@ -51,9 +51,9 @@ impl Console {
             Effect::FetchYaml(item) => session.fetch_yaml(item),
             Effect::FetchGuards(probe) => session.fetch_guards(probe),
             Effect::Record(subject, what) => session.store.record(subject, || what),
-            Effect::ListContexts => return Ok(Some(Message::Contexts(self.connector.target.contexts()?))),
-            Effect::LogIn => return self.log_in().await.map(Some),
-            Effect::LoadTheme(name) => return Ok(Some(Message::Theme(Theme::load(&name)?.into()))),
+            Effect::ListContexts => return self.list_contexts().await,
+            Effect::LogIn => return self.log_in().await,
+            Effect::LoadTheme(name) => return self.load_theme(name).await,
             Effect::Copy(text) => self.screen.iter().try_for_each(|screen| screen.copy(&text))?,
             Effect::Redraw => {
                 // Resizing clears, and unlike `clear` it does not ask the terminal where its cursor is.
@@ -62,28 +62,15 @@ impl Console {
             }
             Effect::ListDrafts => return Ok(self.drafts.list().await),
             Effect::KeepDraft(id, text) => self.drafts.keep(id, text),
-            Effect::Open(path) => {
-                return Ok(Some(match read_text(&path) {
-                    Ok(text) => Message::Opened(path, text),
-                    Err(error) => Message::NotOpened(path, error.to_string()),
-                }));
-            }
-            Effect::Save { path, overwrite: false, .. } if path.exists() => return Ok(Some(Message::InTheWay(path))),
-            Effect::Save { path, text, .. } => {
-                return Ok(Some(match editor::save_file(&path, &text) {
-                    Ok(()) => Message::Saved(path),
-                    Err(error) => Message::NotSaved(path, error.to_string()),
-                }));
-            }
-            Effect::EditExternally(text) => {
-                self.screen = None;
-                return Ok(Some(Message::Edited(editor::edit_externally(&text)?)));
-            }
+            Effect::Open(path) => return self.open_file(path).await,
+            Effect::Save { draft, save } => return self.disk.save(draft, save).await.map(Some),
+            Effect::EditExternally(text) => return self.edit_externally(text).await,
+            Effect::TakeDiskAnswer => return self.take_disk_answer().await,
         }
         Ok(None)
     }
 
-    async fn leave(&mut self, departure: Departure) -> Result<()> {
+    async fn leave(&mut self, departure: Departure) -> Result<Option<Message>> {
         match departure {
             Departure::Quit => self.ending.cancel(),
             Departure::Watch => _ = self.session.stop_hosting().await,
@@ -97,28 +84,14 @@ impl Console {
                 }
                 suspended?;
             }
-            Departure::Context(name) => {
-                let link = self.connector.link(Some(name)).await?;
-                self.session.stop_hosting().await;
-                self.reopen(Session::open(link));
-            }
+            Departure::Context(name) => return self.switch_context(name).await,
         }
-        Ok(())
+        Ok(None)
     }
 
-    fn reopen(&mut self, session: Session) {
+    pub(super) fn reopen(&mut self, session: Session) {
         let State { settings, view, size, .. } = &self.state;
         self.state = State::new(settings.clone(), session.place.clone(), *view, Hosting::Off, *size, Utc::now());
         (self.session, self.analyst) = (session, Analyst::default());
-    }
-
-    async fn log_in(&mut self) -> Result<Message> {
-        let located = self.connector.locate(Some(self.state.place.name.clone())).await?;
-        if let Some(api) = &self.session.api {
-            self.screen = None;
-            self.ending.run_until_cancelled(api.log_in_interactively(located.config)).await.transpose()?;
-        }
-        self.session.retry_watches();
-        Ok(Message::Said(Tone::Good, "connecting again".into()))
     }
 }

@@ -1,8 +1,10 @@
 //! The event loop: all of the console's I/O.
 
 mod analyst;
+mod disk;
 mod drafts;
 mod effects;
+mod files;
 mod session;
 mod terminal;
 
@@ -20,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     analyst::Analyst,
+    disk::Disk,
     drafts::DraftKeeper,
     session::{Consent, Session},
     terminal::Screen,
@@ -48,6 +51,7 @@ struct Console {
     session: Session,
     analyst: Analyst,
     connector: Connector,
+    disk: Disk,
     drafts: DraftKeeper,
     /// `None` while the terminal is lent to another program.
     screen: Option<Screen>,
@@ -66,8 +70,8 @@ pub async fn run(Launch { link, connector, settings, view, host }: Launch) -> Re
     }
     let hosting = if host { Hosting::On(Role::Starting) } else { Hosting::Off };
     let state = State::new(settings, session.place.clone(), view, hosting, screen.terminal.size()?, Utc::now());
-    let (analyst, drafts) = (Analyst::default(), DraftKeeper::start());
-    let mut console = Console { state, session, analyst, connector, drafts, screen: Some(screen), ending };
+    let (analyst, disk, drafts) = (Analyst::default(), Disk::default(), DraftKeeper::start());
+    let mut console = Console { state, session, analyst, connector, disk, drafts, screen: Some(screen), ending };
 
     let outcome = console.run().await;
     console.ending.cancel();
@@ -75,8 +79,8 @@ pub async fn run(Launch { link, connector, settings, view, host }: Launch) -> Re
     _ = console.settle().await;
     console.screen = None;
     console.session.stop_hosting().await;
-    console.drafts.finish();
-    outcome
+    let (kept, saved) = tokio::join!(console.drafts.finish(), console.disk.finish());
+    outcome.and(kept).and(saved)
 }
 
 fn end_on_signal(ending: CancellationToken) -> Result<()> {
@@ -135,7 +139,7 @@ impl Console {
 
     /// The next message, or `None` at `wake` or at the end.
     async fn receive(&mut self, next_look: &mut Instant, wake: Instant) -> Result<Option<Message>> {
-        let Self { session, analyst, screen: Some(screen), ending, drafts, .. } = self else { return Ok(None) };
+        let Self { session, analyst, screen: Some(screen), ending, disk, drafts, .. } = self else { return Ok(None) };
         let changed = async {
             if Instant::now() < *next_look {
                 sleep_until(*next_look).await;
@@ -149,6 +153,7 @@ impl Console {
             Some(answer) = analyst.next() => Some(Message::Answer(answer)),
             Some(ended) = session.tasks.join_next() => ended.ok().flatten(),
             Some(message) = drafts.replies.recv() => Some(message),
+            message = disk.next() => Some(message),
             Ok(()) = session.role.changed() => Some(Message::Role(session.role.borrow_and_update().clone())),
             () = changed => Some(look(&session.follower, next_look)),
             () = sleep_until(wake) => None,
@@ -160,6 +165,7 @@ impl Console {
             Message::Cluster(cluster, touched) if touched.rule_intent || self.state.learns_from(cluster) => {
                 self.analyst.hurry()
             }
+            Message::Terminal(event) => self.disk.give_up_on(event),
             Message::Performed(..) => self.session.retry_watches(),
             _ => {}
         }

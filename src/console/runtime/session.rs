@@ -55,13 +55,13 @@ pub struct Connector {
 impl Connector {
     /// With no name: the context that the command line means.
     pub async fn link(&self, context: Option<String>) -> Result<Link> {
-        let located = self.locate(context).await?;
-        let access = self.config.access(&located.context, self.readonly);
-        Ok(Link::live(located.context, Source::Context, Api::new(located.config, access, Prompts::Never)))
+        let target = Target { context: context.or_else(|| self.target.context.clone()), ..self.target.clone() };
+        Ok(self.link_to(target.locate().await?))
     }
 
-    pub(super) async fn locate(&self, context: Option<String>) -> Result<Located> {
-        Ok(Target { context: context.or_else(|| self.target.context.clone()), ..self.target.clone() }.locate().await?)
+    pub(super) fn link_to(&self, located: Located) -> Link {
+        let access = self.config.access(&located.context, self.readonly);
+        Link::live(located.context, Source::Context, Api::new(located.config, access, Prompts::Never))
     }
 }
 

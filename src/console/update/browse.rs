@@ -82,7 +82,7 @@ pub fn act(state: &mut State, action: Action) -> Effects {
             push(state, Topic::Guards { probe: None });
             return vec![Effect::FetchGuards(None)];
         }
-        Action::NewRule => return vec![Effect::ListDrafts],
+        Action::NewRule => return edit::offer_starts(state),
         Action::Edit => edit::edit_rule(state),
         Action::Context => return vec![Effect::ListContexts],
         Action::LogIn => return vec![Effect::LogIn],

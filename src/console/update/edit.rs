@@ -7,14 +7,14 @@ use std::{
 
 use crossterm::event::KeyEvent;
 
-use super::{browse, propose};
+use super::{browse, propose, save};
 use crate::{
     analysis::Scenario,
     cluster::replace,
     console::{
         Action, State, View,
         editing::Editing,
-        editor::{self, Command, Draft, Editor, Origin},
+        editor::{self, Command, Draft, Editor, FileText, Origin},
         input::Input,
         item::Item,
         keymap::Layer,
@@ -27,7 +27,10 @@ use crate::{
     model::{Rule, Severity, Tone},
 };
 
-pub fn offer_starts(state: &mut State, drafts: Vec<Draft>) {
+const STARTS: &str = "Start a rule from";
+
+/// The drafts join the list when the disk has answered.
+pub fn offer_starts(state: &mut State) -> Effects {
     let fresh = |text: String| Pick::Text { text, origin: Origin::New, draft: None };
     let unclaimed = |text: &str| {
         let taken = state.cluster.rules.keys().find(|name| text.contains(&format!("  name: {name}\n")));
@@ -50,12 +53,18 @@ pub fn offer_starts(state: &mut State, drafts: Vec<Draft>) {
             Choice::new(condition.kind.as_str(), format!("condition, {} on {name}", condition.status), fresh(text))
         }));
     }
+    state.overlay = Some(Picker::open(STARTS, choices));
+    vec![Effect::ListDrafts]
+}
+
+pub fn offer_drafts(state: &mut State, drafts: Vec<Draft>) {
+    let Some(Overlay::Picker(Picker { title: STARTS, choices, .. })) = &mut state.overlay else { return };
+    choices.retain(|choice| !matches!(choice.pick, Pick::Text { draft: Some(_), .. }));
     choices.extend(drafts.into_iter().map(|draft| {
         let note = format!("kept {} ago", crate::model::age(state.clock - draft.saved));
         let name = format!("draft: {}", draft.name);
         Choice::new(name, note, Pick::Text { text: draft.text, origin: Origin::New, draft: Some(draft.id) })
     }));
-    state.overlay = Some(Picker::open("Start a rule from", choices));
 }
 
 pub fn edit_rule(state: &mut State) {
@@ -65,7 +74,14 @@ pub fn edit_rule(state: &mut State) {
 }
 
 pub fn opened(state: &mut State, path: PathBuf, text: String) {
-    start(state, text, Origin::File(path), None);
+    start(state, text.clone(), Origin::File(path.clone()), None);
+    if let Some(editing) = &mut state.editing {
+        editing.file = Some(FileText { path, text });
+    }
+}
+
+pub fn new_draft_name() -> String {
+    format!("{:016x}", fastrand::u64(..))
 }
 
 pub fn start(state: &mut State, text: String, origin: Origin, draft: Option<String>) {
@@ -73,10 +89,12 @@ pub fn start(state: &mut State, text: String, origin: Origin, draft: Option<Stri
     browse::show(state, state.view);
     state.editing = Some(Editing {
         drafted: editor.revision(),
-        draft: draft.unwrap_or_else(|| format!("{}-{}", state.clock.timestamp_micros(), std::process::id())),
+        draft: draft.unwrap_or_else(new_draft_name),
         editor,
         vocabulary: Default::default(),
         unkept: false,
+        file: None,
+        awaits_save: false,
         last_good: None,
         scenario: Scenario::Now,
         scroll: 0,
@@ -101,6 +119,7 @@ pub fn settle(state: &mut State) -> Effects {
 
 pub fn press(state: &mut State, key: KeyEvent) -> Effects {
     let Some(editing) = &mut state.editing else { return vec![] };
+    editing.awaits_save = false;
     if let Some(action) = state.settings.keymap.action(Layer::Editor, key) {
         return act(state, action);
     }
@@ -128,13 +147,7 @@ pub fn act(state: &mut State, action: Action) -> Effects {
             let text = editing.editor.text();
             effects.extend(browse::copy_text(state, "the rule", &text));
         }
-        Action::Save => {
-            let (path, own) = match (editing.editor.origin(), &editing.last_good) {
-                (Origin::File(path), _) => (path.display().to_string(), true),
-                (_, rule) => (format!("{}.yaml", rule.as_ref().map_or("rule", |rule| &rule.name)), false),
-            };
-            state.overlay = Some(Prompt::open(Purpose::Save { overwrite: own.then(|| path.clone()) }, &path));
-        }
+        Action::Save => save::ask_where(state),
         Action::Apply => effects.extend(apply(state)),
         Action::Help => browse::push(state, Topic::Help),
         Action::Back if editing.editor.dismiss() => {}
@@ -218,23 +231,8 @@ pub fn typed_path(text: &str) -> PathBuf {
     in_home.unwrap_or_else(|| if text == "-" { "./-".into() } else { text.into() })
 }
 
-pub fn save(state: &State, path: &str, overwrite: bool) -> Effects {
-    let text = state.editing.iter().map(|editing| editing.editor.text());
-    text.map(|text| Effect::Save { path: typed_path(path), text, overwrite }).collect()
-}
-
 /// Opens the prompt again with what was typed, and why that did not do.
 pub fn ask_again(state: &mut State, purpose: Purpose, path: &Path, mistake: String) {
     let typed = Input::new(&path.display().to_string());
     state.overlay = Some(Overlay::Prompt(Prompt { purpose, typed, mistake: Some(mistake) }));
-}
-
-pub fn saved(state: &mut State, path: PathBuf) -> Effects {
-    state.say(Tone::Good, format!("saved {}", path.display()));
-    let Some(editing) = &mut state.editing else { return vec![] };
-    editing.editor.mark_saved();
-    if !matches!(editing.editor.origin(), Origin::Rule(_)) {
-        editing.editor.set_origin(Origin::File(path));
-    }
-    vec![Effect::KeepDraft(editing.draft.clone(), None)]
 }

@@ -68,6 +68,7 @@ pub fn paste(state: &mut State, text: &str) {
         && state.pages.is_empty()
         && let Some(editing) = &mut state.editing
     {
+        editing.awaits_save = false;
         editing.editor.paste(text);
     } else if let Some(input) = input(state) {
         input.paste(text);

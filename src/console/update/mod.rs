@@ -6,6 +6,7 @@ mod keys;
 mod news;
 mod overlay;
 mod propose;
+mod save;
 
 use chrono::TimeDelta;
 use crossterm::event::{Event, KeyEventKind};
@@ -14,7 +15,7 @@ use ratatui::layout::Size;
 use super::{
     Hosting, State, View,
     layout::Regions,
-    message::{Effects, Message},
+    message::{Effect, Effects, Message},
     overlay::{Choice, Overlay, Pick, Picker, Purpose},
     sheet::Sheet,
 };
@@ -59,14 +60,13 @@ pub fn update(state: &mut State, message: Message) -> Effects {
             state.overlay = Some(Picker::open("Context", choices));
         }
         Message::Theme(theme) => state.settings.theme = *theme,
-        Message::Drafts(drafts) => edit::offer_starts(state, drafts),
+        Message::Drafts(drafts) => edit::offer_drafts(state, drafts),
         Message::Opened(path, text) => edit::opened(state, path, text),
-        Message::Saved(path) => return edit::saved(state, path),
         Message::NotOpened(path, cause) => edit::ask_again(state, Purpose::Open, &path, cause),
-        Message::NotSaved(path, cause) => edit::ask_again(state, Purpose::Save { overwrite: None }, &path, cause),
-        Message::InTheWay(path) => {
-            let purpose = Purpose::Save { overwrite: Some(path.display().to_string()) };
-            edit::ask_again(state, purpose, &path, "That file exists. Accept again to overwrite it.".into());
+        Message::Saved { draft, save, outcome } => return save::answered(state, &draft, *save, outcome),
+        Message::DiskAnswered => {
+            state.toast = None;
+            return vec![Effect::TakeDiskAnswer];
         }
         Message::Edited(text) => state.editing.iter_mut().for_each(|editing| editing.editor.set_text(text.clone())),
         Message::Said(tone, text) => state.say(tone, text),

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{browse, edit, propose};
+use super::{browse, edit, propose, save};
 use crate::{
     console::{
         Action, State, View,
+        editor::Overwrite,
         message::{Effect, Effects},
         overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
         proposal::{Departure, Proposal},
@@ -66,6 +67,7 @@ fn picked(state: &mut State, Choice { name, pick, .. }: Choice) -> Effects {
         }
         Pick::Text { text, origin, draft } => edit::start(state, text, origin, draft),
         Pick::File => state.overlay = Some(Prompt::open(Purpose::Open, "")),
+        Pick::Resolve(resolution) => return save::resolve(state, resolution),
         Pick::Proposal(proposal) => propose::ask(state, proposal),
     }
     vec![]
@@ -76,7 +78,10 @@ fn in_prompt(state: &mut State, mut prompt: Prompt, action: Action) -> Effects {
     match &prompt.purpose {
         _ if action != Action::Accept || text.is_empty() => {}
         Purpose::Open => return vec![Effect::Open(edit::typed_path(text))],
-        Purpose::Save { overwrite } => return edit::save(state, text, overwrite.as_deref() == Some(text)),
+        Purpose::Save { overwrite } => {
+            let overwrite = if overwrite.as_deref() == Some(text) { Overwrite::Another } else { Overwrite::Known };
+            return save::to(state, edit::typed_path(text), overwrite);
+        }
         Purpose::Exempt(rules) => match parse_span(text) {
             Ok(span) => {
                 propose::ask(state, Proposal::Exempt(rules.clone(), span));

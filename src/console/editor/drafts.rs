@@ -1,19 +1,18 @@
-//! The editor's dealings with the disk: drafts, saving, and the user's own editor.
+//! Drafts on disk.
 
 use std::{
     fs::{self, DirBuilder, File, Permissions},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    io::{self, Write},
+    io,
     os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use color_eyre::eyre::{Result, bail, eyre};
 use etcetera::BaseStrategy;
 
-use super::context::Parts;
-use crate::{cluster::read_text, model::Time};
+use super::{context::Parts, save::stage};
+use crate::{cluster::read_regular_file, model::Time};
 
 /// Texts that are neither saved nor applied yet.
 ///
@@ -60,7 +59,8 @@ impl Drafts {
     /// `id` is any text that the caller knows the draft by, or one from [`list`](Self::list).
     pub fn save(&self, id: &str, text: &str) -> Result<()> {
         let path = self.own_path(id);
-        replace_file(&path, text, Permissions::from_mode(0o600))
+        stage(&path, text, Permissions::from_mode(0o600))
+            .and_then(|staged| Ok(staged.persist(&path)?))
             .map_err(|error| eyre!("cannot keep the draft in {}: {error}", path.display()))?;
         self.left_over(id).map_or(Ok(()), |original| remove(&original))
     }
@@ -76,7 +76,7 @@ impl Drafts {
             let path = self.root.join(&folder);
             drafts.extend(visible(&path).filter_map(|file| {
                 let path = path.join(&file);
-                let (text, saved) = (read_text(&path).ok()?, path.metadata().ok()?.modified().ok()?.into());
+                let (text, saved) = (read_regular_file(&path).ok()?, path.metadata().ok()?.modified().ok()?.into());
                 let name = text.lines().map(Parts::of).find(|parts| parts.key == Some("name"));
                 let name = name.map_or("unnamed", |parts| parts.value).into();
                 Some(Draft { id: format!("{folder}/{file}"), name, text, saved })
@@ -104,7 +104,9 @@ impl Drafts {
 
     fn is_abandoned(&self, folder: &str) -> bool {
         let locked = |folder: File| matches!(folder.try_lock_shared(), Err(fs::TryLockError::WouldBlock));
-        File::open(self.root.join(folder)).is_ok_and(|folder| !locked(folder))
+        let path = self.root.join(folder);
+        // Opening a pipe would wait for a writer.
+        path.is_dir() && File::open(path).is_ok_and(|folder| !locked(folder))
     }
 }
 
@@ -129,72 +131,5 @@ fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => bail!("cannot remove {}: {error}", path.display()),
         _ => Ok(()),
-    }
-}
-
-/// The file is the old one or the new one, whatever happens. A link is followed, and a file keeps its mode.
-pub fn save_file(path: &Path, text: &str) -> Result<()> {
-    let target = path.canonicalize().unwrap_or_else(|_| path.into());
-    let saved = match target.metadata() {
-        Ok(old) if !old.is_file() => Err(io::Error::other("it is not a file")),
-        Ok(old) if old.permissions().readonly() => Err(io::Error::other("it is read-only")),
-        Ok(old) => replace_file(&target, text, old.permissions())
-            .and_then(|()| fs::set_permissions(&target, old.permissions())),
-        Err(_) => replace_file(&target, text, Permissions::from_mode(0o666)),
-    };
-    saved.map_err(|error| eyre!("cannot save {}: {error}", path.display()))
-}
-
-/// The umask applies to `mode`.
-fn replace_file(path: &Path, text: &str, mode: Permissions) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // Its own error would name the temporary file, which means nothing to the user.
-    let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder).map_err(|error| error.kind())?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
-}
-
-/// Runs `$VISUAL`, `$EDITOR` or vi on the text, and waits. The caller must have given up the terminal.
-pub fn edit_externally(text: &str) -> Result<String> {
-    let set = |name| std::env::var(name).ok().filter(|command| !command.trim().is_empty());
-    edit_with(&set("VISUAL").or_else(|| set("EDITOR")).unwrap_or_else(|| "vi".into()), text)
-}
-
-fn edit_with(command: &str, text: &str) -> Result<String> {
-    let words = shlex::split(command).unwrap_or_default();
-    let (program, arguments) =
-        words.split_first().ok_or_else(|| eyre!("cannot make sense of the editor {command:?}"))?;
-    // A folder, because editors replace the file and leave others beside it.
-    let folder = tempfile::Builder::new().prefix("nodegate-").permissions(Permissions::from_mode(0o700)).tempdir()?;
-    let path = folder.path().join("rule.yaml");
-    fs::write(&path, text)?;
-    let status = Command::new(program).args(arguments).arg(&path).status();
-    let status = status.map_err(|error| eyre!("cannot run {program}: {error}; set $EDITOR"))?;
-    let edited = read_text(&path);
-    match edited {
-        Ok(edited) if status.success() => Ok(edited),
-        Ok(edited) if edited == text => bail!("{program} failed ({status}), so the text is as it was"),
-        Ok(_) => {
-            bail!("{program} failed ({status}); what it saved is in {}", folder.keep().join("rule.yaml").display())
-        }
-        Err(error) => bail!("{error}; it is kept in {}", folder.keep().display()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_outside_editor_changes_the_text_or_says_why_not() {
-        assert_eq!(edit_with(r#"sh -c 'echo b >> "$0"'"#, "a\n").unwrap(), "a\nb\n");
-        for (command, cause) in [("false", "as it was"), ("no-such-editor", "set $EDITOR"), ("'", "make sense")] {
-            assert!(edit_with(command, "a").unwrap_err().to_string().contains(cause), "{command}");
-        }
-        let error = edit_with(r#"sh -c 'echo b > "$0"; exit 1'"#, "a").unwrap_err().to_string();
-        let kept = Path::new(error.split_once("is in ").unwrap().1);
-        assert_eq!(fs::read_to_string(kept).unwrap(), "b\n");
-        fs::remove_dir_all(kept.parent().unwrap()).unwrap();
     }
 }
