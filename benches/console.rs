@@ -90,7 +90,7 @@ async fn time_commands(nodes: usize, figures: &mut Figures) {
     let api = Api::from_client(memory.client(), Access::ReadOnly);
     let mut bytes = 0;
     for kind in Kind::iter() {
-        let list = api.send(Call::get(paths::collection(kind, ""))).await.unwrap().body;
+        let list = api.send(Call::get(paths::collection(kind))).await.unwrap().body;
         bytes += list.len();
         std::fs::write(folder.path().join(format!("{}.json", kind.resource())), list).unwrap();
     }

@@ -94,6 +94,9 @@ fn what_stays(removal: &Removal) -> String {
     if !removal.kept_rules.is_empty() {
         text += "  They need another controller. If there is none, delete them where they are managed and uninstall again.\n";
     }
-    text + &section("These objects stay:", objects)
+    let unreadable =
+        removal.unreadable.iter().map(|(kind, it)| [format!("{}/{}", kind.resource(), it.key), it.cause.to_string()]);
+    text + &section("These cannot be read, so they stay as they are:", unreadable)
+        + &section("These objects stay:", objects)
         + &section("No rule will lift these taints, so they stay until `kubectl taint node NAME KEY:EFFECT-`:", orphans)
 }

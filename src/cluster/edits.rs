@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{Api, ApiError, Call, Optional, paths};
-use crate::model::{Node, Object, Rule, Taint};
+use crate::{
+    gate::Plan,
+    model::{Node, Object, Rule, Taint},
+};
 
 /// Heartbeats and status writes cause conflicts, but not this many in a row.
 const ATTEMPTS: usize = 10;
@@ -67,8 +70,27 @@ pub async fn delete_rule(api: &Api, seen: &Rule) -> Result<(), EditError> {
 /// Sends the merge patch that `patch` makes of the node as it is now, if it is still the same node.
 pub async fn patch_node(api: &Api, seen: &Node, patch: impl Fn(&Node) -> Option<Value>) -> Result<(), EditError> {
     let path = paths::node(&seen.name);
-    let decide = |fresh: &Node| Some(patch_at(&path, &fresh.version, patch(fresh).filter(|_| fresh.uid == seen.uid)?));
+    let decide = |fresh: &Node| {
+        if fresh.uid != seen.uid {
+            return None;
+        }
+        let mut whole = fresh.empty_patch();
+        overlay(&mut whole, patch(fresh)?);
+        Some(Call::merge_patch(&path, &whole))
+    };
     edit(api, &path, format!("node {}", seen.name), decide).await
+}
+
+/// Joins two merge patches. Unlike applying one to the other, it keeps the nulls.
+fn overlay(base: &mut Value, top: Value) {
+    match (base, top) {
+        (Value::Object(base), Value::Object(top)) => {
+            for (key, value) in top {
+                overlay(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, top) => *base = top,
+    }
 }
 
 pub async fn cordon(api: &Api, seen: &Node, on: bool) -> Result<(), EditError> {
@@ -77,9 +99,5 @@ pub async fn cordon(api: &Api, seen: &Node, on: bool) -> Result<(), EditError> {
 
 /// The node's labels decide which rules own its taints, so they too must be as they were seen.
 pub async fn remove_taints(api: &Api, seen: &Node, taints: &[Taint]) -> Result<(), EditError> {
-    patch_node(api, seen, |fresh| {
-        let kept: Vec<_> = fresh.taints.iter().filter(|own| !taints.iter().any(|taint| taint.same_as(own))).collect();
-        (fresh.labels == seen.labels).then(|| json!({"spec": {"taints": kept}}))
-    })
-    .await
+    patch_node(api, seen, |fresh| (fresh.labels == seen.labels).then(|| Plan::lifting(fresh, taints))).await
 }

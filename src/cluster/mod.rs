@@ -1,10 +1,12 @@
 //! All Kubernetes I/O: the client, watches, writes and saved files.
 
 mod api;
+mod clock;
 mod compression;
 mod connect;
 mod edits;
 mod error;
+mod incoming;
 pub mod install;
 mod list;
 mod login;
@@ -17,6 +19,7 @@ pub mod trust;
 mod watch;
 
 pub use api::*;
+pub use clock::{Clock, span};
 pub use connect::*;
 pub use edits::*;
 pub use error::*;

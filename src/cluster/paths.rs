@@ -26,16 +26,16 @@ pub fn segment(name: &str) -> String {
     form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
-/// The objects of a kind that nodegate follows, in all namespaces, with `query` added.
-pub fn collection(kind: Kind, query: &str) -> String {
+/// The objects of a kind that nodegate follows, in all namespaces.
+pub fn collection(kind: Kind) -> String {
     let group = match kind {
         Kind::Nodes | Kind::Pods => "/api/v1",
-        Kind::Rules => return format!("{RULES}?{query}"),
+        Kind::Rules => return RULES.into(),
         Kind::Leases => {
-            return format!("/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3D{LEASE_NAME}&{query}");
+            return format!("/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3D{LEASE_NAME}");
         }
         Kind::DaemonSets => "/apis/apps/v1",
         Kind::Budgets => "/apis/policy/v1",
     };
-    format!("{group}/{}?{query}", kind.resource())
+    format!("{group}/{}", kind.resource())
 }

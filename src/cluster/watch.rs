@@ -3,12 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::BytesMut;
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
+use futures::{FutureExt, future::BoxFuture};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{sync::Notify, task::JoinSet, time::Instant};
 
-use super::{Api, ApiError, Head, Incoming, Store, api::Refusal, list, paths};
-use crate::model::*;
+use super::{Api, ApiError, Call, Head, Store, api::Refusal, incoming::Incoming, list, paths};
+use crate::model::{
+    Budget, Cause, Change, Cluster, DaemonSet, FeedChange, Kind, Lease, Node, Object, Outage, Pod, Rule, Time,
+    Unreadable, Update,
+};
 
 /// The server ends each watch after this long, so a longer silence means a dead connection.
 const WATCH_SECONDS: u64 = 20;
@@ -24,19 +28,9 @@ pub struct Watches {
 
 impl Watches {
     pub fn start(api: &Api, store: &Store, kinds: &[Kind]) -> Self {
-        let (mut tasks, retry) = (JoinSet::new(), Arc::new(Notify::new()));
-        for kind in kinds {
-            let watcher = Watcher { api: api.clone(), store: store.clone(), retry: retry.clone() };
-            match kind {
-                Kind::Nodes => tasks.spawn(watcher.run::<Node>()),
-                Kind::Rules => tasks.spawn(watcher.run::<Rule>()),
-                Kind::Leases => tasks.spawn(watcher.run::<Lease>()),
-                Kind::Pods => tasks.spawn(watcher.run::<Pod>()),
-                Kind::DaemonSets => tasks.spawn(watcher.run::<DaemonSet>()),
-                Kind::Budgets => tasks.spawn(watcher.run::<Budget>()),
-            };
-        }
-        Self { _tasks: tasks, retry }
+        let watcher = Watcher::new(api, store);
+        let tasks = kinds.iter().map(|&kind| watcher.clone().start(kind, Span::ForEver)).collect();
+        Self { _tasks: tasks, retry: watcher.retry }
     }
 
     /// Makes failed watches try again at once, as after a login or after installing the CRD.
@@ -45,27 +39,15 @@ impl Watches {
     }
 }
 
+/// One of [`Watches`], for a caller that polls it by itself. It never ends.
+pub fn watch(api: &Api, store: &Store, kind: Kind) -> BoxFuture<'static, ()> {
+    Watcher::new(api, store).start(kind, Span::ForEver)
+}
+
 /// Lists each kind once. A kind that cannot be listed has an outage in its feed.
 pub async fn snapshot(api: &Api, kinds: &[Kind]) -> Cluster {
     let store = Store::default();
-    let watcher = Watcher { api: api.clone(), store: store.clone(), retry: Arc::default() };
-    let lists = kinds.iter().map(|&kind| {
-        let watcher = watcher.clone();
-        async move {
-            let listed = match kind {
-                Kind::Nodes => watcher.list::<Node>().await,
-                Kind::Rules => watcher.list::<Rule>().await,
-                Kind::Leases => watcher.list::<Lease>().await,
-                Kind::Pods => watcher.list::<Pod>().await,
-                Kind::DaemonSets => watcher.list::<DaemonSet>().await,
-                Kind::Budgets => watcher.list::<Budget>().await,
-            };
-            if let Err(error) = listed {
-                watcher.report(kind, "list", &error, Utc::now());
-            }
-        }
-    });
-    JoinSet::from_iter(lists).join_all().await;
+    JoinSet::from_iter(kinds.iter().map(|&kind| Watcher::new(api, &store).start(kind, Span::OneList))).join_all().await;
     store.snapshot()
 }
 
@@ -76,10 +58,24 @@ struct Watcher {
     retry: Arc<Notify>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Span {
+    OneList,
+    ForEver,
+}
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Step {
+    List,
+    Watch,
+}
+
 /// How far a watch has come.
 struct Cursor {
-    /// `None`: list first.
-    version: Option<String>,
+    next: Step,
+    /// The resourceVersion that the store has reached. Empty before the first list.
+    version: String,
     /// The latest event. Its version matters only if no other follows, so it is read when the watch ends.
     last_event: Option<BytesMut>,
     /// When the server last spoke.
@@ -87,38 +83,57 @@ struct Cursor {
 }
 
 impl Watcher {
-    async fn run<T: Object>(self) {
-        if matches!(T::KIND, Kind::Pods | Kind::DaemonSets | Kind::Budgets) {
+    fn new(api: &Api, store: &Store) -> Self {
+        Self { api: api.clone(), store: store.clone(), retry: Arc::default() }
+    }
+
+    fn start(self, kind: Kind, span: Span) -> BoxFuture<'static, ()> {
+        match kind {
+            Kind::Nodes => self.run::<Node>(span).boxed(),
+            Kind::Rules => self.run::<Rule>(span).boxed(),
+            Kind::Leases => self.run::<Lease>(span).boxed(),
+            Kind::Pods => self.run::<Pod>(span).boxed(),
+            Kind::DaemonSets => self.run::<DaemonSet>(span).boxed(),
+            Kind::Budgets => self.run::<Budget>(span).boxed(),
+        }
+    }
+
+    async fn run<T: Object>(self, span: Span) {
+        let mut cursor = Cursor { next: Step::List, version: String::new(), last_event: None, heard: self.store.now() };
+        if span == Span::OneList {
+            if let Err(error) = self.list::<T>(&mut cursor).await {
+                self.report(T::KIND, Step::List, &error, cursor.heard);
+            }
+            return;
+        }
+        if is_workload(T::KIND) {
             // They would compete with the nodes for the server's time and for ours.
             self.store.until(|cluster| cluster.feed(Kind::Nodes).is_settled()).await;
         }
-        let mut cursor = Cursor { version: None, last_event: None, heard: Utc::now() };
         let mut failures = 0;
         loop {
-            let started = Instant::now();
-            let verb = if cursor.version.is_some() { "watch" } else { "list" };
+            let (started, step) = (Instant::now(), cursor.next);
             let outcome = tokio::select! {
                 biased;
-                () = overslept() => {
+                () = self.overslept() => {
                     // Whatever was open has died meanwhile, and would take long to say so.
                     self.api.reconnect(LONGEST_GAP.to_std().unwrap_or_default());
-                    cursor.version = None;
+                    cursor.next = Step::List;
                     Err(self.api.unreachable("this machine was asleep".into()))
                 }
                 outcome = self.advance::<T>(&mut cursor) => outcome,
             };
             let pause = match outcome {
-                Ok(()) if verb == "list" => continue,
+                Ok(()) if step == Step::List || cursor.next == Step::List => continue,
                 Ok(()) => {
                     failures = 0;
                     // A server that ends watches at once must not be asked in a tight loop.
                     Duration::from_millis(250).saturating_sub(started.elapsed())
                 }
                 Err(error) => {
-                    self.report(T::KIND, verb, &error, cursor.heard);
-                    if !matches!(error, ApiError::Unreachable { .. } | ApiError::Refused { code: 401 | 403 | 429, .. })
-                    {
-                        cursor.version = None;
+                    self.report(T::KIND, step, &error, cursor.heard);
+                    if !may_resume(T::KIND, &error) {
+                        cursor.next = Step::List;
                     }
                     failures += 1;
                     let longest = if error.cause() == Cause::Forbidden { 30 } else { 3 };
@@ -132,53 +147,103 @@ impl Watcher {
 
     /// One list, or one watch.
     async fn advance<T: Object>(&self, cursor: &mut Cursor) -> Result<(), ApiError> {
-        if cursor.version.is_none() {
-            *cursor = Cursor { version: Some(self.list::<T>().await?), last_event: None, heard: Utc::now() };
-            return Ok(());
+        if cursor.next == Step::List {
+            return self.list::<T>(cursor).await;
         }
-        let outcome = self.watch::<T>(cursor).await;
+        let outcome = tokio::select! {
+            biased;
+            () = self.store.relist_wanted(T::KIND) => {
+                cursor.next = Step::List;
+                Ok(())
+            }
+            outcome = self.watch::<T>(cursor) => outcome,
+        };
         if let Some(line) = cursor.last_event.take() {
-            cursor.version = Some(decode::<Envelope<Head>>(&line)?.object.metadata.resource_version);
+            self.move_to(decode::<Envelope<Head>>(&line)?.object.metadata.resource_version, cursor);
+        } else if outcome.is_ok() && cursor.next == Step::Watch {
+            // The server also answers with silence when it is asked to start from a version that it has yet to reach.
+            let call = Call::get(paths::collection(T::KIND)).query("limit", "1");
+            let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+            let latest = self.api.send(call.header(http::header::ACCEPT, accept)).await?.version()?;
+            self.relist_if_rewound(&latest, cursor);
         }
         outcome
     }
 
-    async fn list<T: Object>(&self) -> Result<String, ApiError> {
+    fn move_to(&self, version: String, cursor: &mut Cursor) {
+        self.relist_if_rewound(&version, cursor);
+        cursor.version = version;
+    }
+
+    /// Versions go back when etcd is restored from a backup, and then nothing that we know of any kind holds.
+    fn relist_if_rewound(&self, version: &str, cursor: &Cursor) {
+        if let (Ok(now), Ok(before)) = (version.parse::<u128>(), cursor.version.parse::<u128>())
+            && now < before
+        {
+            tracing::warn!("the resourceVersion went back from {before} to {now}, as after a restore of etcd");
+            drop(self.store.relist(Kind::ALL));
+        }
+    }
+
+    async fn list<T: Object>(&self, cursor: &mut Cursor) -> Result<(), ApiError> {
         let progress = |count: usize| {
             if count.is_multiple_of(500) {
-                self.store.update_feed(T::KIND, |feed| feed.progress = count);
+                self.store.apply(Update::Feed(T::KIND, FeedChange::Progress(count)));
             }
         };
-        let (objects, version) = list::<T>(&self.api, paths::collection(T::KIND, ""), progress).await?;
-        self.store.apply(Change::Listed(objects));
-        Ok(version)
+        let listed = self.store.begin_list(T::KIND);
+        let listing = list::<T>(&self.api, paths::collection(T::KIND), progress).await?;
+        if let Some(date) = listing.date {
+            self.store.apply(date);
+        }
+        for object in &listing.unreadable {
+            warn_of(T::KIND, object);
+        }
+        self.store.apply(Update::Feed(T::KIND, FeedChange::Unreadable(listing.unreadable)));
+        self.store.apply(Change::Listed(listing.objects));
+        listed();
+        self.move_to(listing.version, cursor);
+        cursor.next = Step::Watch;
+        cursor.last_event = None;
+        cursor.heard = self.store.now();
+        Ok(())
     }
 
     /// Follows one watch to its end.
     async fn watch<T: Object>(&self, cursor: &mut Cursor) -> Result<(), ApiError> {
-        let version = paths::segment(cursor.version.as_deref().unwrap_or_default());
-        let query =
-            format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}");
-        let mut incoming = Incoming::open(&self.api, paths::collection(T::KIND, &query)).await?;
-        cursor.heard = Utc::now();
-        let mut vouched = false;
+        let call = Call::get(paths::collection(T::KIND))
+            .query("watch", "true")
+            .query("allowWatchBookmarks", "true")
+            .query("timeoutSeconds", &WATCH_SECONDS.to_string())
+            .query("resourceVersion", &cursor.version);
+        let mut incoming = Incoming::open(&self.api, call).await?;
+        if let Some(date) = incoming.date {
+            self.store.apply(date);
+        }
+        cursor.heard = self.store.now();
+        let mut is_live = false;
+        let mut declare_live = || {
+            if !std::mem::replace(&mut is_live, true) {
+                self.store.apply(Update::Feed(T::KIND, FeedChange::Live));
+            }
+        };
         let mut searched = 0;
         loop {
             // A version that is too old is refused in the first event, so the feed is not called live before that.
             let more = match tokio::time::timeout(Duration::from_millis(200), incoming.fill()).await {
                 Ok(more) => more?,
                 Err(_) => {
-                    self.vouch(T::KIND, &mut vouched);
+                    declare_live();
                     incoming.fill().await?
                 }
             };
-            cursor.heard = Utc::now();
+            cursor.heard = self.store.now();
             while let Some(end) = memchr::memchr(b'\n', &incoming.buffer[searched..]) {
                 let line = incoming.buffer.split_to(searched + end + 1);
                 searched = 0;
                 self.deliver::<T>(&line)?;
                 cursor.last_event = Some(line);
-                self.vouch(T::KIND, &mut vouched);
+                declare_live();
             }
             searched = incoming.buffer.len();
             if !more {
@@ -198,40 +263,73 @@ impl Watcher {
             Modified,
             Deleted,
         }
-        match decode::<Envelope<T, Verb>>(line) {
-            Ok(Envelope { kind: Verb::Added | Verb::Modified, object }) => self.store.apply(Change::Put(object)),
-            Ok(Envelope { kind: Verb::Deleted, object }) => self.store.apply(Change::Deleted(object)),
-            Err(garbled) => match decode::<Envelope<Head>>(line)?.kind.as_str() {
-                "BOOKMARK" => {}
-                "ERROR" => {
-                    let Refusal { code, message } = decode::<Envelope<Refusal>>(line)?.object;
-                    return Err(ApiError::Refused { code, message, retry_after: None });
+        let change = match serde_json::from_slice::<Envelope<T, Verb>>(line) {
+            Ok(Envelope { kind: Verb::Added | Verb::Modified, object }) => Change::Put(object),
+            Ok(Envelope { kind: Verb::Deleted, object }) => Change::Deleted(object.key()),
+            Err(error) => {
+                let Envelope { kind, object } = decode::<Envelope<Head>>(line)?;
+                match kind.as_str() {
+                    "ADDED" | "MODIFIED" => {
+                        let object = object.unreadable(&error);
+                        warn_of(T::KIND, &object);
+                        Change::Unreadable(object)
+                    }
+                    "DELETED" => Change::Deleted(object.key()),
+                    "BOOKMARK" => return Ok(()),
+                    "ERROR" => {
+                        let Refusal { code, message } = decode::<Envelope<Refusal>>(line)?.object;
+                        return Err(ApiError::Refused { code, message, retry_after: None });
+                    }
+                    _ => return Err(ApiError::Garbled(error.to_string())),
                 }
-                _ => return Err(garbled),
-            },
-        }
+            }
+        };
+        self.store.apply(change);
         Ok(())
     }
 
-    fn vouch(&self, kind: Kind, vouched: &mut bool) {
-        if !std::mem::replace(vouched, true) {
-            self.store.update_feed(kind, |feed| feed.outage = None);
+    fn report(&self, kind: Kind, step: Step, error: &ApiError, heard: Time) {
+        let (message, cluster) = (error.explain(&step.to_string(), kind), self.store.snapshot());
+        if cluster.feed(kind).outage.as_ref().is_none_or(|outage| outage.message != message) {
+            tracing::warn!(resource = kind.resource(), "{message}");
+        }
+        let outage = Outage { cause: error.cause(), message, since: heard };
+        self.store.apply(Update::Feed(kind, FeedChange::Failed(outage)));
+        if (kind, error.cause()) == (Kind::Rules, Cause::Absent) && cluster.feed(kind).listed {
+            self.store.apply(Update::Feed(kind, FeedChange::Unreadable(vec![])));
+            self.store.apply(Change::<Rule>::Listed(vec![]));
         }
     }
 
-    fn report(&self, kind: Kind, verb: &str, error: &ApiError, heard: Time) {
-        let message = error.explain(verb, kind);
-        if (kind, error.cause()) == (Kind::Rules, Cause::Absent) && !self.store.snapshot().rules.is_empty() {
-            self.store.apply(Change::<Rule>::Listed(vec![]));
-        }
-        self.store.update_feed(kind, |feed| {
-            if feed.outage.as_ref().is_none_or(|outage| outage.message != message) {
-                tracing::warn!(resource = kind.resource(), "{message}");
+    /// Returns soon after the machine wakes. Timers stand still while a laptop sleeps; the wall clock does not.
+    async fn overslept(&self) {
+        loop {
+            let before = self.store.now();
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            if self.store.now() - before > LONGEST_GAP {
+                return;
             }
-            let since = feed.outage.as_ref().map_or(heard, |outage| outage.since);
-            feed.outage = Some(Outage { cause: error.cause(), message, since });
-        });
+        }
     }
+}
+
+fn is_workload(kind: Kind) -> bool {
+    matches!(kind, Kind::Pods | Kind::DaemonSets | Kind::Budgets)
+}
+
+/// Whether a watch that failed may go on from where it was. While the server was away, etcd may have been restored and
+/// have passed our version again, which only a new list shows. Workloads are too many to list after every broken
+/// connection, and no write is decided by them.
+fn may_resume(kind: Kind, error: &ApiError) -> bool {
+    match error {
+        ApiError::Refused { code: 429, .. } => true,
+        ApiError::Unreachable { .. } | ApiError::Refused { code: 401 | 403, .. } => is_workload(kind),
+        _ => false,
+    }
+}
+
+fn warn_of(kind: Kind, object: &Unreadable) {
+    tracing::warn!(resource = kind.resource(), name = %object.key, "left out, because it cannot be read: {}", object.cause);
 }
 
 /// One line of a watch.
@@ -244,17 +342,6 @@ struct Envelope<T, K = String> {
 
 fn decode<T: DeserializeOwned>(line: &[u8]) -> Result<T, ApiError> {
     serde_json::from_slice(line).map_err(|error| ApiError::Garbled(error.to_string()))
-}
-
-/// Returns soon after the machine wakes. Timers stand still while a laptop sleeps; the wall clock does not.
-async fn overslept() {
-    loop {
-        let before = Utc::now();
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        if Utc::now() - before > LONGEST_GAP {
-            return;
-        }
-    }
 }
 
 /// A pause that doubles from 100 ms up to `longest`, spread so that many failures do not retry together.

@@ -1,14 +1,19 @@
 //! The loop that enforces the rules.
 
 mod attempts;
-mod books;
+mod contests;
+mod election;
 mod enforcer;
 mod events;
-mod lease;
+mod lease_guard;
 pub mod metrics;
 mod observe;
-mod paperwork;
+mod pacing;
 mod queue;
+mod reservations;
+mod rivals;
+mod rule_state;
+mod rule_writer;
 pub mod serve;
 mod status;
 pub mod webhook;
@@ -16,17 +21,14 @@ mod writes;
 
 use std::sync::Arc;
 
-pub use observe::*;
-use tokio::sync::watch;
+pub use observe::{Observer, Operation};
+use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use self::{
-    enforcer::Enforcer,
-    lease::{Authority, Elector},
-};
+use self::{election::Elector, enforcer::Enforcer, lease_guard::LeaseGuard};
 use crate::{
     cluster::{Api, Store},
-    model::{Subject, What},
+    model::{Cluster, Kind, Subject, What},
 };
 
 #[derive(Clone)]
@@ -58,7 +60,7 @@ pub enum Election {
     Lease {
         namespace: Option<String>,
     },
-    /// A console. It also steps down as soon as its store shows a live Lease in another namespace.
+    /// A console. It gives way to any controller that takes the Lease in another namespace.
     Guest,
 }
 
@@ -68,12 +70,27 @@ pub enum Role {
     Starting,
     /// Somebody else holds the Lease.
     StandingBy(String),
-    /// The Lease cannot be read or written.
+    /// The Lease cannot be read or written, or nodes or rules cannot be watched.
     Blocked(String),
     Leading,
 }
 
-/// Enforces the rules in `store` until `stop`. It returns once the Lease is given up.
+/// One spell of leading.
+struct Term {
+    guard: LeaseGuard,
+    /// Nobody else can have led since our last term, so the store has all writes but our own.
+    is_unbroken: bool,
+    /// Until when a write may land from a leader that did not hand over.
+    inherited_doubt: Option<Instant>,
+}
+
+fn can_see(cluster: &Cluster) -> bool {
+    cluster.is_live(&[Kind::Nodes, Kind::Rules])
+}
+
+/// Enforces the rules in `store` until `stop`. It returns once it has given up the Lease, or left it to run out.
+///
+/// It spawns no task and reads the time only from `store` and tokio, so a simulation can pause and replay it.
 pub async fn run(api: Api, store: Store, options: Options, stop: CancellationToken) {
     let announce = |role: Role| {
         if options.role.send_replace(role.clone()) == role {
@@ -92,18 +109,25 @@ pub async fn run(api: Api, store: Store, options: Options, stop: CancellationTok
     let mut enforcer = Enforcer::new(api.clone(), store.clone(), options.clone());
     if options.election == Election::Off {
         announce(Role::Leading);
-        enforcer.run(Authority::unlimited(), &stop).await;
+        let term = Term { guard: LeaseGuard::unlimited(&store), is_unbroken: true, inherited_doubt: None };
+        while stop.run_until_cancelled(store.until(can_see)).await.is_some() {
+            enforcer.run(&term, &stop).await;
+        }
         return announce(Role::Starting);
     }
     let mut elector = Elector::new(api, store.clone(), options.election.clone());
-    while let Some(authority) = stop.run_until_cancelled(elector.acquire(&announce)).await {
+    while let Some(term) = stop.run_until_cancelled(elector.acquire(enforcer.may_land_until(), &announce)).await {
         announce(Role::Leading);
         tokio::select! {
-            () = elector.keep(&authority) => {}
-            () = enforcer.run(authority.clone(), &stop) => {}
+            biased;
+            () = elector.keep(&term.guard) => {}
+            () = enforcer.run(&term, &stop) => {}
         }
         enforcer.abandon_writes();
-        announce(Role::Starting);
+        if !elector.is_leading() {
+            announce(Role::Starting);
+        }
     }
-    elector.release().await;
+    announce(Role::Starting);
+    elector.release(enforcer.may_land_until()).await;
 }

@@ -2,14 +2,14 @@
 
 use chrono::SubsecRound;
 
-use super::books::Book;
+use super::rule_state::RuleState;
 use crate::{gate, model::*};
 
 /// etcd stores 1.5 MiB. The rest is left for the spec and other metadata.
 pub const SIZE_BUDGET: usize = 1_400_000;
 
-pub fn build(book: &Book, cluster: &Cluster, budget: usize, now: Time) -> RuleStatus {
-    let (rule, now) = (&*book.rule, now.trunc_subsecs(0));
+pub fn build(state: &RuleState, cluster: &Cluster, budget: usize, now: Time) -> RuleStatus {
+    let rule = &*state.rule;
     let mut status = RuleStatus { observed_generation: Some(rule.generation.max(1)), ..RuleStatus::default() };
     let annotations: usize = rule.annotations.iter().map(|(key, value)| 2 * key.len() + value.len()).sum();
     let mut room = Room(budget.saturating_sub(2 * annotations));
@@ -17,7 +17,7 @@ pub fn build(book: &Book, cluster: &Cluster, budget: usize, now: Time) -> RuleSt
     if rule.spec.dry_run {
         status.dry_run_results = Some(dry_run_results(rule, cluster, now));
     } else {
-        status.failed_nodes = failures(book, cluster, now);
+        status.failed_nodes = failures(state, cluster, now);
         room.limit_to(budget / 4, |room| {
             room.fit(&mut status.failed_nodes, |f| {
                 220 + 2 * f.node_name.len() + f.message.as_ref().map_or(0, |m| m.len())
@@ -25,9 +25,9 @@ pub fn build(book: &Book, cluster: &Cluster, budget: usize, now: Time) -> RuleSt
         });
     }
     // A dry run lists only the nodes that still carry its taint from when it enforced: deleting it releases them.
-    let listed = |node: &&Node| book.remembers(node) || !rule.spec.dry_run && rule.selects(node);
+    let listed = |node: &&Node| state.remembers(node) || !rule.spec.dry_run && rule.selects(node);
     let mut nodes: Vec<&Node> = cluster.nodes.values().map(|node| &**node).filter(listed).collect();
-    let failed = |node: &Node| rule.defect.is_some() || book.failed.contains_key(&node.name);
+    let failed = |node: &Node| rule.defect.is_some() || state.failed.contains_key(&node.name);
     nodes.sort_by_cached_key(|node| (!failed(node), node.taint(&rule.spec.taint).is_none()));
 
     if !rule.spec.dry_run {
@@ -62,24 +62,24 @@ impl Room {
     }
 }
 
-fn failures(book: &Book, cluster: &Cluster, now: Time) -> Vec<NodeFailure> {
+fn failures(state: &RuleState, cluster: &Cluster, now: Time) -> Vec<NodeFailure> {
     let failure = |name: &Str, reason: &Str, message: &Str| NodeFailure {
         node_name: name.clone(),
         reason: Some(reason.clone()),
         message: Some(message.clone()),
-        last_evaluation_time: now,
+        last_evaluation_time: now.trunc_subsecs(0),
     };
-    let Some(defect) = &book.rule.defect else {
-        return book.failed.iter().map(|(name, (reason, message))| failure(name, reason, message)).collect();
+    let Some(defect) = &state.rule.defect else {
+        return state.failed.iter().map(|(name, (reason, message))| failure(name, reason, message)).collect();
     };
     let (reason, message) = (Str::from("EvaluationError"), Str::from(clip(&defect.to_string(), 512)));
-    let meant = book.rule.spec.node_selector.well_formed_part();
+    let meant = state.rule.spec.node_selector.well_formed_part();
     let nodes = cluster.nodes.values().filter(|node| meant.matches(&node.labels));
     nodes.map(|node| failure(&node.name, &reason, &message)).collect()
 }
 
 fn evaluation(rule: &Rule, node: &Node, now: Time) -> NodeEvaluation {
-    let results = gate::checks(rule, node, now).map(|check| {
+    let results = gate::checks_by(gate::Basis::Observation, rule, node, now).map(|check| {
         // The schema has three words; an absent, stale or misspelt condition is Unknown.
         let reported = check.condition.map(|condition| &condition.status);
         let current = reported.filter(|status| !check.stale && !matches!(status, Status::Other(_)));
@@ -94,7 +94,7 @@ fn evaluation(rule: &Rule, node: &Node, now: Time) -> NodeEvaluation {
         node_name: node.name.clone(),
         condition_results: results.collect(),
         taint_status: if node.taint(&rule.spec.taint).is_some() { TaintStatus::Present } else { TaintStatus::Absent },
-        last_evaluation_time: now,
+        last_evaluation_time: now.trunc_subsecs(0),
     }
 }
 
@@ -127,7 +127,7 @@ fn dry_run_results(rule: &Rule, cluster: &Cluster, now: Time) -> DryRunResults {
 mod tests {
     use serde_json::json;
 
-    use super::{super::books::Books, *};
+    use super::{super::rule_state::RuleStates, *};
 
     /// The status for `nodes` nodes, of which the last `held` are held and the `failed` before those have failed.
     fn status_of(nodes: usize, held: usize, failed: usize, name_length: usize, budget: usize) -> RuleStatus {
@@ -143,12 +143,12 @@ mod tests {
         let mut cluster = Cluster::default();
         cluster.load::<Node>((0..nodes).map(node).collect());
         cluster.load::<Rule>(vec![serde_json::from_value(json!({"metadata": {"name": "r"}, "spec": spec})).unwrap()]);
-        let mut books = Books::default();
-        books.follow(&cluster);
-        let book = books.iter_mut().next().unwrap();
+        let mut rules = RuleStates::default();
+        rules.follow(&cluster);
+        let state = rules.iter_mut().next().unwrap();
         let failure = |number| (name(number).into(), ("AddTaintError".into(), "x".repeat(512).into()));
-        book.failed = (nodes - held - failed..nodes - held).map(failure).collect();
-        build(book, &cluster, budget, Time::UNIX_EPOCH)
+        state.failed = (nodes - held - failed..nodes - held).map(failure).collect();
+        build(state, &cluster, budget, Time::UNIX_EPOCH)
     }
 
     #[test]

@@ -8,7 +8,7 @@ mod story;
 
 use std::ops::RangeInclusive;
 
-pub use api::MemoryApi;
+pub use api::{Backup, MemoryApi};
 use chrono::Utc;
 use color_eyre::eyre::{Result, ensure};
 pub use mark::DEMO_LABEL;

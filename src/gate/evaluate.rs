@@ -2,6 +2,16 @@
 
 use crate::model::{Condition, FLIPS_KEPT, Mode, Need, Node, Policy, Rule, Since, Status, Time, after};
 
+/// What waits and silences are measured by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// What we saw, and before that the node's timestamps. It tells where a controller that has long been watching
+    /// stands, so reports and previews use it.
+    Timestamps,
+    /// Only what we saw. No machine's wrong clock can mislead it, so writes use it.
+    Observation,
+}
+
 /// One needed condition, as a rule reads it on a node.
 #[derive(Clone, Copy, Debug)]
 pub struct Check<'a> {
@@ -13,6 +23,9 @@ pub struct Check<'a> {
     /// It counts as Unknown, whatever it says.
     pub stale: bool,
     pub met: bool,
+    /// We have yet to see a heartbeat, so it may have been stale all along.
+    unproven: bool,
+    basis: Basis,
 }
 
 impl Check<'_> {
@@ -27,7 +40,19 @@ impl Check<'_> {
 
     /// Since when it has read as it does.
     pub fn since(&self, node: &Node) -> Option<Time> {
-        self.or_since_stale(node.condition_since(self.condition))
+        self.or_since_stale(self.reported_since(node))
+    }
+
+    fn reported_since(&self, node: &Node) -> Option<Time> {
+        match self.basis {
+            Basis::Timestamps => node.condition_since(self.condition),
+            Basis::Observation => node.condition_surely_since(self.condition),
+        }
+    }
+
+    /// Whether it is met if an unproven heartbeat turns out to have stopped.
+    fn met_if_silent(&self) -> bool {
+        if self.unproven { self.need.met_by(Some(&Status::Unknown)) } else { self.met }
     }
 
     /// Since when it has surely been met, or unmet. Going from False to Unknown changes neither.
@@ -37,7 +62,7 @@ impl Check<'_> {
         let crossing = condition.flips.iter().rfind(|flip| self.need.met_by(flip.from.as_ref()) != met);
         let reported = match (crossing, condition.flips.first()) {
             (Some(flip), _) => Some(flip.at),
-            (None, None) => node.condition_since(self.condition),
+            (None, None) => self.reported_since(node),
             (None, Some(oldest)) if condition.flips.len() == FLIPS_KEPT => Some(oldest.at),
             (None, Some(oldest)) => node.seen.first.max(node.seen.condition_dropped).min(Some(oldest.at)),
         };
@@ -62,15 +87,38 @@ impl Check<'_> {
 
 /// The rule's conditions on this node, in the rule's order.
 pub fn checks<'a>(rule: &'a Rule, node: &'a Node, now: Time) -> impl Iterator<Item = Check<'a>> + Clone {
+    checks_by(Basis::Timestamps, rule, node, now)
+}
+
+pub fn checks_by<'a>(
+    basis: Basis,
+    rule: &'a Rule,
+    node: &'a Node,
+    now: Time,
+) -> impl Iterator<Item = Check<'a>> + Clone {
     rule.spec.conditions.iter().map(move |need| {
         let condition = node.condition(&need.kind);
-        let stale_at = rule.brakes.stale_after.and_then(|limit| {
-            let beat = condition?.heartbeat.or_else(|| node.condition_since(condition))?;
-            Some(after(beat, limit))
-        });
+        let timed = condition.zip(rule.brakes.stale_after);
+        let stale_at = timed.and_then(|(condition, limit)| Some(after(last_beat(basis, node, condition)?, limit)));
         let stale = stale_at.is_some_and(|at| at <= now);
+        // No heartbeat is older than its node.
+        let may_be_stale = timed.is_some_and(|(condition, limit)| {
+            condition.heard.is_none() && node.joined().is_none_or(|joined| after(joined, limit) <= now)
+        });
+        let unproven = basis == Basis::Observation && may_be_stale && !stale;
         let status = if stale { Some(&Status::Unknown) } else { condition.map(|condition| &condition.status) };
-        Check { need, condition, stale_at, stale, met: need.met_by(status) }
+        Check { need, condition, stale_at, stale, met: need.met_by(status), unproven, basis }
+    })
+}
+
+/// The latest moment at which the condition's reporter may have written it.
+fn last_beat(basis: Basis, node: &Node, condition: &Condition) -> Option<Time> {
+    condition.heard.or_else(|| match basis {
+        Basis::Observation => node.seen.first,
+        Basis::Timestamps => {
+            let claimed = condition.heartbeat.map(|beat| node.by_our_clock(beat));
+            claimed.or_else(|| node.condition_since(Some(condition))).into_iter().chain(node.seen.first).min()
+        }
     })
 }
 
@@ -93,8 +141,10 @@ pub enum Standing {
     Exempt(Time),
     /// Unmet, but bootstrap is done, so the rule never taints it again.
     Bootstrapped,
-    /// Unmet, but the rule has a malformed taint value or brake, and so adds no taint.
+    /// Unmet, but the rule has a defect or a malformed brake, and so adds no taint.
     RuleBroken,
+    /// It depends on whether a reporter is alive, and we have not watched for long enough to know.
+    AwaitsHeartbeat,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,22 +162,31 @@ pub struct Verdict {
 
 /// What `rule`, if it were enforcing, makes of `node`. `None` when it does not select it.
 pub fn evaluate(rule: &Rule, node: &Node, now: Time) -> Option<Verdict> {
+    evaluate_by(Basis::Timestamps, rule, node, now)
+}
+
+pub fn evaluate_by(basis: Basis, rule: &Rule, node: &Node, now: Time) -> Option<Verdict> {
     if !rule.selects(node) {
         return None;
     }
     let brakes = &rule.brakes;
-    let checks = checks(rule, node, now);
-    let met = match rule.spec.condition_policy.unwrap_or_default() {
-        Policy::AllOf => checks.clone().all(|check| check.met),
-        Policy::AnyOf => checks.clone().any(|check| check.met),
+    let checks = checks_by(basis, rule, node, now);
+    let passes = |is_met: fn(&Check) -> bool| match rule.spec.condition_policy.unwrap_or_default() {
+        Policy::AllOf => checks.clone().all(|check| is_met(&check)),
+        Policy::AnyOf => checks.clone().any(|check| is_met(&check)),
     };
+    let met = passes(|check| check.met);
+    let undecided = brakes.stale_after.is_some() && met != passes(|check| check.met_if_silent());
     let held = node.taint(&rule.spec.taint).is_some();
     let bootstrapped = rule.spec.enforcement_mode == Mode::BootstrapOnly
         && rule.bootstrap_keys.iter().any(|key| node.annotations.contains(key));
-    let exempt_until = brakes.exempt.get(&node.name).copied().filter(|until| now < *until);
-    let due = |wait| Some(after(steady_since(rule, node, met, now)?, wait)).filter(|due| now < *due);
+    let exempt_until =
+        brakes.exempt.get(&node.name).map(|until| node.by_our_clock(*until)).filter(|until| now < *until);
+    let due = |wait| Some(after(steady_since_by(basis, rule, node, met, now)?, wait)).filter(|due| now < *due);
 
-    let standing = if met {
+    let standing = if undecided {
+        exempt_until.map_or(Standing::AwaitsHeartbeat, Standing::Exempt)
+    } else if met {
         let wait = brakes.release_after.filter(|_| held && exempt_until.is_none());
         wait.and_then(due).map_or(Standing::Met, Standing::ReleaseDue)
     } else if let Some(until) = exempt_until {
@@ -138,10 +197,11 @@ pub fn evaluate(rule: &Rule, node: &Node, now: Time) -> Option<Verdict> {
         Standing::RuleBroken
     } else {
         let just_joined = |wait| {
-            let young = node.created.is_none_or(|created| now < after(created, wait));
+            let young = node.joined().is_none_or(|joined| now < after(joined, wait));
             young
                 && checks.clone().any(|check| !check.met && !check.was_met(node))
-                && !any_option_was_met(rule, node, now)
+                // Under anyOf, one condition that was met shows that the node once passed.
+                && !(rule.spec.condition_policy == Some(Policy::AnyOf) && checks.clone().any(|check| check.was_met(node)))
         };
         let wait = brakes.hold_after.filter(|wait| !held && !just_joined(*wait));
         wait.and_then(due).map_or(Standing::Unmet, Standing::HoldDue)
@@ -154,15 +214,14 @@ pub fn evaluate(rule: &Rule, node: &Node, now: Time) -> Option<Verdict> {
     Some(Verdict { met, held, bootstrapped, standing, recheck: deadline.into_iter().chain(goes_stale).min() })
 }
 
-/// Under `anyOf`, one condition that was met shows that the node once passed.
-fn any_option_was_met(rule: &Rule, node: &Node, now: Time) -> bool {
-    rule.spec.condition_policy == Some(Policy::AnyOf) && checks(rule, node, now).any(|check| check.was_met(node))
-}
-
 /// Since when the conditions as a whole have surely been `met`, or unmet.
 pub fn steady_since(rule: &Rule, node: &Node, met: bool, now: Time) -> Option<Time> {
+    steady_since_by(Basis::Timestamps, rule, node, met, now)
+}
+
+fn steady_since_by(basis: Basis, rule: &Rule, node: &Node, met: bool, now: Time) -> Option<Time> {
     let deciding =
-        checks(rule, node, now).filter(|check| check.met == met).filter_map(|check| check.steady_since(node));
+        checks_by(basis, rule, node, now).filter(|check| check.met == met).filter_map(|check| check.steady_since(node));
     let takes_all = met == (rule.spec.condition_policy.unwrap_or_default() == Policy::AllOf);
     if takes_all { deciding.max() } else { deciding.min() }
 }
@@ -170,8 +229,8 @@ pub fn steady_since(rule: &Rule, node: &Node, met: bool, now: Time) -> Option<Ti
 /// Since when the node has carried the rule's taint. Without `timeAdded` it is inferred from the conditions.
 pub fn held_since(rule: &Rule, node: &Node, now: Time) -> Option<Since> {
     if let Some(at) = node.taint(&rule.spec.taint)?.time_added {
-        return Some(Since { at, estimate: false });
+        return Some(Since { at: node.by_our_clock(at), estimate: false });
     }
     let failing_since = checks(rule, node, now).filter(|check| !check.met).filter_map(|check| check.since(node)).min();
-    failing_since.or(node.created).map(|at| Since { at, estimate: true })
+    failing_since.or(node.joined()).map(|at| Since { at, estimate: true })
 }

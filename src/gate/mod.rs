@@ -2,9 +2,11 @@
 
 mod evaluate;
 pub mod lint;
+mod patch;
 mod plan;
 mod progress;
 
 pub use evaluate::*;
+pub use patch::{Extras, is_noted, mark, put_there};
 pub use plan::*;
 pub use progress::*;

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use chrono::SubsecRound;
-use serde_json::{Value, json};
-
-use super::{Standing, Verdict, evaluate};
-use crate::model::{HELD_BY, Mode, Node, Rule, Taint, Time};
+use super::{Basis, Extras, Standing, Verdict, evaluate_by, patch::bootstrap_annotation, put_there};
+use crate::model::{Mode, Node, Rule, Taint, Time};
 
 /// What a plan needs to know beyond the node itself.
 pub trait Ledger {
     /// Whether the rule was holding the node when it last enforced on it.
     fn remembers(&self, rule: &Rule, node: &Node) -> bool;
-    /// Whether `nodegate/max-held` leaves room for one more node.
-    fn has_room(&self, rule: &Rule) -> bool;
+    /// Whether the rule may add its taint to this node, as far as `nodegate/max-held` goes.
+    fn has_room(&self, rule: &Rule, node: &Node) -> bool;
+
+    fn basis(&self) -> Basis {
+        Basis::Timestamps
+    }
 }
 
 /// Each list names the rules behind one kind of change.
@@ -25,10 +26,25 @@ pub struct Plan {
     pub release: Vec<Arc<Rule>>,
     /// Their bootstrap annotations go on.
     pub complete: Vec<Arc<Rule>>,
+    /// They take on a taint that is already there, so their marks go on.
+    pub adopt: Vec<Arc<Rule>>,
+    /// Their marks come off: the taint is gone, or is now another rule's.
+    pub disown: Vec<Arc<Rule>>,
     /// They would hold the node but for `nodegate/max-held`.
     pub spared: Vec<Arc<Rule>>,
-    /// When time alone can change the plan.
-    pub recheck: Option<Time>,
+    /// They would leave their taint to another rule, which has no finalizer yet and so could vanish.
+    pub awaiting_heir: Vec<Arc<Rule>>,
+    pub extras: Extras,
+}
+
+/// One thing that a write does for one rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Hold,
+    Release,
+    Complete,
+    Adopt,
+    Disown,
 }
 
 /// One rule's say on its taint. Among rules that share a taint, the greatest wins.
@@ -41,130 +57,113 @@ enum Vote {
     Hold,
 }
 
-fn vote(verdict: Verdict) -> Vote {
-    match verdict.standing {
-        Standing::Met | Standing::Exempt(_) => Vote::Release,
-        Standing::Unmet => Vote::Hold,
-        Standing::ReleaseDue(_) | Standing::HoldDue(_) | Standing::RuleBroken => Vote::Keep,
-        Standing::Bootstrapped => Vote::Abstain,
+impl From<Verdict> for Vote {
+    fn from(verdict: Verdict) -> Self {
+        match verdict.standing {
+            Standing::Met | Standing::Exempt(_) => Self::Release,
+            Standing::Unmet => Self::Hold,
+            Standing::ReleaseDue(_) | Standing::HoldDue(_) | Standing::RuleBroken | Standing::AwaitsHeartbeat => {
+                Self::Keep
+            }
+            Standing::Bootstrapped => Self::Abstain,
+        }
     }
+}
+
+struct Ballot<'a> {
+    rule: &'a Arc<Rule>,
+    vote: Vote,
+    held: bool,
+    /// The rule is being deleted, or the node is outside its selector.
+    leaving: bool,
 }
 
 pub fn plan<'a>(node: &Node, rules: impl IntoIterator<Item = &'a Arc<Rule>>, ledger: &impl Ledger, now: Time) -> Plan {
     let mut plan = Plan::default();
-    let mut votes = Vec::new();
-    for rule in rules {
-        let verdict = if rule.is_enforcing() { evaluate(rule, node, now) } else { None };
+    let mut annotation_room = node.annotation_room;
+    let mut ballots = Vec::new();
+    for rule in rules.into_iter().filter(|rule| !rule.spec.dry_run || rule.deleting) {
+        let verdict = if rule.deleting { None } else { evaluate_by(ledger.basis(), rule, node, now) };
         let held = node.taint(&rule.spec.taint).is_some();
-        let vote = match verdict {
-            Some(verdict) => vote(verdict),
-            None if !held || rule.spec.dry_run && !rule.deleting => continue,
-            // What is left: the rule is being deleted, or the node is outside its selector.
-            None if ledger.remembers(rule, node) || put_there(rule, node) => Vote::Release,
-            None if !rule.spec.dry_run && rule.selects(node) => Vote::Release,
-            None => continue,
+        let is_its_taint =
+            || ledger.remembers(rule, node) || put_there(rule, node) || !rule.spec.dry_run && rule.selects(node);
+        let mut vote = match verdict {
+            Some(verdict) => verdict.into(),
+            None if held && is_its_taint() => Vote::Release,
+            None => Vote::Abstain,
         };
-        if let Some(verdict) = verdict {
-            plan.recheck = plan.recheck.into_iter().chain(verdict.recheck).min();
-            let finishes = verdict.standing == Standing::Met && !verdict.bootstrapped;
-            if finishes && rule.spec.enforcement_mode == Mode::BootstrapOnly {
+        let finishes = verdict.is_some_and(|verdict| verdict.standing == Standing::Met && !verdict.bootstrapped);
+        // A node that has no room for the annotation is released all the same, and stays subject to the rule.
+        if finishes && rule.spec.enforcement_mode == Mode::BootstrapOnly {
+            let size = bootstrap_annotation(rule).map_or(0, |(key, value)| key.len() + value.len());
+            if let Some(left) = annotation_room.checked_sub(size) {
+                annotation_room = left;
                 plan.complete.push(rule.clone());
             }
         }
-        if vote == Vote::Hold && !held && !ledger.has_room(rule) {
+        if vote == Vote::Hold && !held && !ledger.has_room(rule, node) {
             plan.spared.push(rule.clone());
-        } else {
-            votes.push((rule, vote, held));
+            vote = Vote::Abstain;
+        }
+        if vote != Vote::Abstain || node.marks.contains(&rule.uid) {
+            ballots.push(Ballot { rule, vote, held, leaving: verdict.is_none() });
         }
     }
-    for &(rule, vote, held) in &votes {
-        let outvoted =
-            || votes.iter().any(|&(other, theirs, _)| theirs > vote && other.spec.taint.same_as(&rule.spec.taint));
-        match vote {
-            Vote::Hold if !held => plan.hold.push(rule.clone()),
-            Vote::Release if held && !outvoted() => plan.release.push(rule.clone()),
-            _ => {}
-        }
+    for ballot in &ballots {
+        plan.count(ballot, &ballots, node);
     }
     plan.spared.retain(|rule| !plan.hold.iter().any(|holder| holder.spec.taint.same_as(&rule.spec.taint)));
     plan
 }
 
-/// Whether the node itself shows that this rule added its taint. The mark goes in the same write as the taint, so it
-/// outlasts a crash. A node can write its own annotations but not its taints, hence the need for `timeAdded`.
-pub fn put_there(rule: &Rule, node: &Node) -> bool {
-    let taint = &rule.spec.taint;
-    node.taint(taint).is_some_and(|taint| taint.time_added.is_some())
-        && marks(node).any(|mark| marked_by(mark, taint) == Some(&rule.uid))
-}
-
-fn marks(node: &Node) -> impl Iterator<Item = &str> {
-    node.annotations.get(HELD_BY).into_iter().flat_map(|marks| marks.split(','))
-}
-
-/// The rule's uid, if the mark is about this taint.
-fn marked_by<'a>(mark: &'a str, taint: &Taint) -> Option<&'a str> {
-    mark.strip_prefix(&*taint.key)?.strip_prefix(':')?.strip_prefix(taint.effect.as_str())?.strip_prefix('=')
-}
-
 impl Plan {
-    /// Nothing to write.
+    /// Adds what comes of one rule's vote, among all the votes on the node.
+    fn count(&mut self, &Ballot { rule, vote, held, leaving }: &Ballot, all: &[Ballot], node: &Node) {
+        let keepers =
+            || all.iter().filter(|other| other.vote >= Vote::Keep && other.rule.spec.taint.same_as(&rule.spec.taint));
+        let is_marked = |rule: &Rule| node.marks.contains(&rule.uid);
+        let list = match vote {
+            Vote::Hold if !held => &mut self.hold,
+            _ if !held && is_marked(rule) => &mut self.disown,
+            _ if !held => return,
+            Vote::Hold | Vote::Keep if rule.has_finalizer() && !is_marked(rule) => &mut self.adopt,
+            Vote::Release if keepers().next().is_none() => &mut self.release,
+            Vote::Release if leaving && !keepers().any(|heir| heir.rule.has_finalizer()) => &mut self.awaiting_heir,
+            // The heir's mark goes on in the write that takes this one off.
+            Vote::Release if leaving && (is_marked(rule) || !keepers().any(|heir| is_marked(heir.rule))) => {
+                &mut self.disown
+            }
+            _ => return,
+        };
+        list.push(rule.clone());
+    }
+
+    /// It changes no taint and finishes no bootstrap. It may still put marks right.
     pub fn is_empty(&self) -> bool {
         self.hold.is_empty() && self.release.is_empty() && self.complete.is_empty()
     }
 
-    /// The rules that the write is for. One that both releases and completes comes twice.
+    /// The rules whose taints or bootstrap it is for. One that both releases and completes comes twice.
     pub fn rules(&self) -> impl Iterator<Item = &Arc<Rule>> + Clone {
         self.release.iter().chain(&self.hold).chain(&self.complete)
     }
 
-    /// Only the changes that concern one taint.
-    pub fn narrowed_to(mut self, taint: &Taint) -> Self {
-        for rules in [&mut self.hold, &mut self.release, &mut self.complete] {
-            rules.retain(|rule| rule.spec.taint.same_as(taint));
-        }
-        self
+    /// All that the write does.
+    pub fn actions(&self) -> impl Iterator<Item = (Action, &Arc<Rule>)> + Clone {
+        let lists = [
+            (Action::Release, &self.release),
+            (Action::Hold, &self.hold),
+            (Action::Complete, &self.complete),
+            (Action::Adopt, &self.adopt),
+            (Action::Disown, &self.disown),
+        ];
+        lists.into_iter().flat_map(|(action, rules)| rules.iter().map(move |rule| (action, rule)))
     }
 
-    /// The node's taints once the plan is carried out. Those of other writers keep their place and content.
-    pub fn taints(&self, node: &Node, now: Time) -> Vec<Taint> {
-        let mut taints = node.taints.clone();
-        taints.retain(|taint| !self.release.iter().any(|rule| rule.spec.taint.same_as(taint)));
-        for rule in &self.hold {
-            if !taints.iter().any(|taint| taint.same_as(&rule.spec.taint)) {
-                taints.push(Taint { time_added: Some(now.trunc_subsecs(0)), ..rule.spec.taint.clone() });
-            }
+    /// Drops the actions on other taints than those that `keep` accepts.
+    pub fn retain(&mut self, keep: impl Fn(&Taint) -> bool) {
+        for rules in [&mut self.hold, &mut self.release, &mut self.complete, &mut self.adopt, &mut self.disown] {
+            rules.retain(|rule| keep(&rule.spec.taint));
         }
-        taints
-    }
-
-    /// The node's [`HELD_BY`] annotation once the plan is carried out.
-    fn marks(&self, node: &Node) -> Option<String> {
-        let staying =
-            node.taints.iter().filter(|taint| !self.release.iter().any(|rule| rule.spec.taint.same_as(taint)));
-        let kept = marks(node).filter(|mark| staying.clone().any(|taint| marked_by(mark, taint).is_some()));
-        let added =
-            self.hold.iter().map(|rule| format!("{}:{}={}", rule.spec.taint.key, rule.spec.taint.effect, rule.uid));
-        let marks: Vec<_> = kept.map(String::from).chain(added).collect();
-        (!marks.is_empty()).then(|| marks.join(","))
-    }
-
-    /// A merge patch that the server refuses if the node has changed since we saw it. The list of taints can only
-    /// be replaced whole, so this is what keeps other writers' taints safe.
-    pub fn patch(&self, node: &Node, now: Time) -> Value {
-        let mut patch = json!({"metadata": {"resourceVersion": node.version}});
-        if !self.hold.is_empty() || !self.release.is_empty() {
-            patch["spec"] = json!({"taints": self.taints(node, now)});
-            let marks = self.marks(node);
-            if marks.as_deref() != node.annotations.get(HELD_BY).map(|marks| marks.as_str()) {
-                patch["metadata"]["annotations"][HELD_BY] = marks.into();
-            }
-        }
-        for rule in &self.complete {
-            if let Some(key) = rule.bootstrap_keys.first() {
-                patch["metadata"]["annotations"][key.as_str()] = json!({"rule-name": rule.name}).to_string().into();
-            }
-        }
-        patch
     }
 }

@@ -37,7 +37,7 @@ impl Ledger for SnapshotLedger {
         rule.recorded_as_held(node)
     }
 
-    fn has_room(&self, rule: &Rule) -> bool {
+    fn has_room(&self, rule: &Rule, _: &Node) -> bool {
         self.room.get(&rule.name).is_none_or(|room| *room > 0)
     }
 }

@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use chrono::TimeDelta;
 use imbl::OrdMap;
+use indexmap::IndexSet;
 use strum::EnumCount;
 
 use super::*;
+
+/// How long a deleted rule is remembered: longer than a watch can lag, plus the longest that a request can take.
+pub(super) const DELETED_RULE_KEPT: TimeDelta = TimeDelta::minutes(5);
 
 /// Cloning shares all storage, so a clone is a snapshot that other threads can read at leisure.
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
     pub nodes: OrdMap<Str, Arc<Node>>,
     pub rules: OrdMap<Str, Arc<Rule>>,
+    /// Rules that were deleted lately, and when, by uid. A taint of theirs may still be on its way to a node.
+    pub deleted_rules: OrdMap<Str, (Arc<Rule>, Time)>,
     /// By namespace.
     pub leases: OrdMap<Str, Lease>,
     pub pods: Pods,
@@ -22,22 +28,16 @@ pub struct Cluster {
     pub timeline: Option<Timeline>,
     /// For objects read from files, the latest time that they mention. It stands in for the clock.
     pub saved_at: Option<Time>,
+    /// How many seconds the API server's clock is ahead of ours.
+    pub server_ahead: i64,
     feeds: [Feed; Kind::COUNT],
-}
-
-/// One step of a list and watch.
-#[derive(Debug)]
-pub enum Change<T> {
-    /// Every object of the kind. Those not in it are gone.
-    Listed(Vec<T>),
-    Put(T),
-    Deleted(T),
 }
 
 /// What changes have touched.
 #[derive(Debug, Default)]
 pub struct Touched {
-    pub nodes: HashSet<Str>,
+    /// In the order of their first change.
+    pub nodes: IndexSet<Str, foldhash::fast::RandomState>,
     /// Too many nodes to name, or a whole list.
     pub all_nodes: bool,
     /// A rule came, went or changed in what it asks for.
@@ -45,6 +45,8 @@ pub struct Touched {
     /// Pods, DaemonSets or budgets.
     pub workloads: bool,
     pub feeds: bool,
+    /// Our clock was set, or the machine slept.
+    pub clock: bool,
 }
 
 impl Touched {
@@ -52,33 +54,39 @@ impl Touched {
     const MOST_NAMES: usize = 100_000;
 
     pub fn everything() -> Self {
-        Self { nodes: HashSet::default(), all_nodes: true, rule_intent: true, workloads: true, feeds: true }
+        Self { all_nodes: true, rule_intent: true, workloads: true, feeds: true, ..Self::default() }
     }
 
     pub fn merge(&mut self, other: &Touched) {
         self.nodes.extend(other.nodes.iter().cloned());
         self.all_nodes |= other.all_nodes || self.nodes.len() > Self::MOST_NAMES;
         if self.all_nodes {
-            self.nodes = HashSet::default();
+            self.nodes = IndexSet::default();
         }
         self.rule_intent |= other.rule_intent;
         self.workloads |= other.workloads;
         self.feeds |= other.feeds;
+        self.clock |= other.clock;
     }
 }
 
-/// A kind of object that a [`Cluster`] keeps.
-pub trait Object: serde::de::DeserializeOwned + Send + 'static {
-    const KIND: Kind;
-
-    /// Use [`Cluster::apply`]. `now` is `None` for objects from a file.
-    fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched);
-}
-
 impl Cluster {
-    /// Applies a change that a watch delivered at `now`.
-    pub fn apply<T: Object>(&mut self, change: Change<T>, now: Time) -> Touched {
-        self.change(change, Some(now))
+    pub fn apply(&mut self, Event { at, update }: Event) -> Touched {
+        match update {
+            Update::Node(change) => self.change(change, Some(at)),
+            Update::Rule(change) => self.change(change, Some(at)),
+            Update::Lease(change) => self.change(change, Some(at)),
+            Update::Pod(change) => self.change(change, Some(at)),
+            Update::DaemonSet(change) => self.change(change, Some(at)),
+            Update::Budget(change) => self.change(change, Some(at)),
+            Update::Feed(kind, change) => self.change_feed(kind, change),
+            Update::Note(subject, what) => {
+                self.record(at, subject, what);
+                Touched::default()
+            }
+            Update::ServerClock { earliest, latest } => self.compare_clocks(earliest - at, latest - at),
+            Update::ClockJumped => self.start_watching_anew(at),
+        }
     }
 
     /// Sets all objects of a kind, as read from a file.
@@ -87,12 +95,70 @@ impl Cluster {
     }
 
     fn change<T: Object>(&mut self, change: Change<T>, now: Option<Time>) -> Touched {
-        let mut touched = Touched { feeds: matches!(change, Change::Listed(_)), ..Touched::default() };
+        let is_list = matches!(change, Change::Listed(_));
+        let unreadable = &mut self.feed_mut(T::KIND).unreadable;
+        let mended = match &change {
+            Change::Put(object) if !unreadable.is_empty() => unreadable.remove(&object.key()).is_some(),
+            Change::Deleted(key) => unreadable.remove(key).is_some(),
+            _ => false,
+        };
+        let mut touched = Touched { feeds: is_list || mended, ..Touched::default() };
+        if let Change::Unreadable(Unreadable { key, cause }) = &change {
+            unreadable.insert(key.clone(), cause.clone());
+            touched.feeds = true;
+        }
         T::apply(change, self, now, &mut touched);
-        if touched.feeds {
-            *self.feed_mut(T::KIND) = Feed { listed: true, ..Feed::default() };
+        if is_list {
+            let feed = self.feed_mut(T::KIND);
+            feed.listed = true;
+            feed.progress = 0;
         }
         touched
+    }
+
+    fn change_feed(&mut self, kind: Kind, change: FeedChange) -> Touched {
+        let feed = self.feed_mut(kind);
+        let before = feed.clone();
+        match change {
+            FeedChange::Progress(objects) => feed.progress = objects,
+            FeedChange::Unreadable(all) => feed.unreadable = all.into_iter().map(|it| (it.key, it.cause)).collect(),
+            FeedChange::Live => feed.outage = None,
+            FeedChange::Failed(outage) => {
+                let since = feed.outage.as_ref().map_or(outage.since, |earlier| earlier.since);
+                feed.outage = Some(Outage { since, ..outage });
+            }
+        }
+        Touched { feeds: *feed != before, ..Touched::default() }
+    }
+
+    /// The server is ahead by at least `least` and at most `most`. What we believed stands unless that rules it out.
+    fn compare_clocks(&mut self, least: TimeDelta, most: TimeDelta) -> Touched {
+        // A proxy may repeat a Date for a second.
+        if (least.num_seconds() - 1..=most.num_seconds() + 1).contains(&self.server_ahead) {
+            return Touched::default();
+        }
+        // The least, so that an exemption ends late rather than early.
+        let server_ahead = least.num_seconds();
+        self.server_ahead = server_ahead;
+        self.change_every_node(|node| node.seen.server_ahead = server_ahead)
+    }
+
+    /// Times from before our clock jumped cannot be compared with those after it.
+    fn start_watching_anew(&mut self, now: Time) -> Touched {
+        let server_ahead = self.server_ahead;
+        self.deleted_rules =
+            self.deleted_rules.iter().map(|(uid, (rule, _))| (uid.clone(), (rule.clone(), now))).collect();
+        Touched { clock: true, ..self.change_every_node(|node| node.start_watching(Some(now), server_ahead)) }
+    }
+
+    fn change_every_node(&mut self, change: impl Fn(&mut Node)) -> Touched {
+        let changed = self.nodes.iter().map(|(name, node)| {
+            let mut node = Node::clone(node);
+            change(&mut node);
+            (name.clone(), Arc::new(node))
+        });
+        self.nodes = changed.collect();
+        Touched { all_nodes: true, ..Touched::default() }
     }
 
     pub fn feed(&self, kind: Kind) -> &Feed {
@@ -112,6 +178,11 @@ impl Cluster {
         self.nodes.values().map(Arc::as_ref).filter(|node| rule.selects(node))
     }
 
+    /// The [`deleted_rules`](Self::deleted_rules) whose taints may still arrive.
+    pub fn lately_deleted_rules(&self, now: Time) -> impl Iterator<Item = &Arc<Rule>> {
+        self.deleted_rules.values().filter(move |(_, at)| now - *at < DELETED_RULE_KEPT).map(|(rule, _)| rule)
+    }
+
     /// A Lease that somebody holds, in any namespace.
     pub fn live_lease(&self, now: Time) -> Option<&Lease> {
         self.leases.values().find(|lease| lease.is_live(now))
@@ -121,178 +192,5 @@ impl Cluster {
         if let Some(timeline) = &mut self.timeline {
             timeline.record(at, subject, what);
         }
-    }
-
-    /// `now`, unless this is the first list: what was there before we looked is no news.
-    fn news_at(&self, kind: Kind, now: Option<Time>) -> Option<Time> {
-        now.filter(|_| self.feed(kind).listed)
-    }
-
-    fn put_node(&mut self, mut node: Node, now: Option<Time>) {
-        let news = self.news_at(Kind::Nodes, now);
-        match (self.nodes.get(&node.name).filter(|old| old.uid == node.uid), news) {
-            (Some(old), Some(now)) => {
-                node.follow(old, now, |kind| {
-                    let needing = |rule: &&Arc<Rule>| rule.spec.conditions.iter().any(|need| need.kind == *kind);
-                    self.rules.values().filter(needing).filter_map(|rule| rule.brakes.stale_after).min()
-                });
-                if let Some(timeline) = &mut self.timeline {
-                    let rules: Vec<_> = self.rules.values().collect();
-                    timeline.record_node(old, &node, rules.into_iter(), now);
-                }
-            }
-            _ => {
-                node.seen = Seen { first: now, changed: news, condition_dropped: None };
-                if let Some(now) = news {
-                    self.record(now, Subject::Node(node.name.clone()), What::Joined);
-                }
-            }
-        }
-        self.nodes.insert(node.name.clone(), Arc::new(node));
-    }
-
-    fn remove_node(&mut self, name: &Str, now: Option<Time>) {
-        if let (Some(_), Some(now)) = (self.nodes.remove(name), now) {
-            self.record(now, Subject::Node(name.clone()), What::Left);
-        }
-    }
-
-    /// True if it changed in what it asks for.
-    fn put_rule(&mut self, mut rule: Rule, now: Option<Time>) -> bool {
-        let old = self.rules.get(&rule.name).filter(|old| old.uid == rule.uid);
-        let changed = !old.is_some_and(|old| old.same_intent(&rule));
-        rule.seen_changed = old.and_then(|old| old.seen_changed);
-        if let Some(now) = self.news_at(Kind::Rules, now).filter(|_| changed) {
-            rule.seen_changed = Some(now);
-            if let Some(timeline) = &mut self.timeline {
-                timeline.record_rule(old.map(Arc::as_ref), &rule, now);
-            }
-        }
-        self.rules.insert(rule.name.clone(), Arc::new(rule));
-        changed
-    }
-
-    fn remove_rule(&mut self, name: &Str, now: Option<Time>) {
-        if let (Some(_), Some(now)) = (self.rules.remove(name), now) {
-            self.record(now, Subject::Rule(name.clone()), What::Rule("deleted"));
-        }
-    }
-
-    fn put_lease(&mut self, mut lease: Lease, now: Option<Time>) {
-        // Clocks differ between machines, so a renewal that we see counts from when we see it.
-        if let Some(now) = now {
-            lease.renewed = match self.leases.get(&lease.namespace) {
-                Some(old) if old.claimed_renewal == lease.claimed_renewal => old.renewed,
-                Some(_) => Some(now),
-                None => lease.renewed.map(|claimed| claimed.min(now)),
-            };
-        }
-        self.leases.insert(lease.namespace.clone(), lease);
-    }
-}
-
-/// The keys of `known` that a new list lacks.
-fn vanished<'a, V>(known: &OrdMap<Str, V>, listed: impl Iterator<Item = &'a Str>) -> Vec<Str> {
-    let listed: HashSet<_> = listed.collect();
-    known.keys().filter(|name| !listed.contains(name)).cloned().collect()
-}
-
-impl Object for Node {
-    const KIND: Kind = Kind::Nodes;
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched) {
-        match change {
-            Change::Listed(nodes) => {
-                touched.all_nodes = true;
-                for name in vanished(&cluster.nodes, nodes.iter().map(|node| &node.name)) {
-                    cluster.remove_node(&name, now);
-                }
-                nodes.into_iter().for_each(|node| cluster.put_node(node, now));
-            }
-            Change::Put(node) => {
-                touched.nodes.insert(node.name.clone());
-                cluster.put_node(node, now);
-            }
-            Change::Deleted(node) => {
-                cluster.remove_node(&node.name, now);
-                touched.nodes.insert(node.name);
-            }
-        }
-    }
-}
-
-impl Object for Rule {
-    const KIND: Kind = Kind::Rules;
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched) {
-        touched.rule_intent = true;
-        match change {
-            Change::Listed(rules) => {
-                for name in vanished(&cluster.rules, rules.iter().map(|rule| &rule.name)) {
-                    cluster.remove_rule(&name, now);
-                }
-                rules.into_iter().for_each(|rule| _ = cluster.put_rule(rule, now));
-            }
-            Change::Put(rule) => touched.rule_intent = cluster.put_rule(rule, now),
-            Change::Deleted(rule) => cluster.remove_rule(&rule.name, now),
-        }
-    }
-}
-
-impl Object for Lease {
-    const KIND: Kind = Kind::Leases;
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, _: &mut Touched) {
-        match change {
-            Change::Listed(leases) => {
-                for namespace in vanished(&cluster.leases, leases.iter().map(|lease| &lease.namespace)) {
-                    cluster.leases.remove(&namespace);
-                }
-                leases.into_iter().for_each(|lease| cluster.put_lease(lease, now));
-            }
-            Change::Put(lease) => cluster.put_lease(lease, now),
-            Change::Deleted(lease) => _ = cluster.leases.remove(&lease.namespace),
-        }
-    }
-}
-
-impl Object for Pod {
-    const KIND: Kind = Kind::Pods;
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, touched: &mut Touched) {
-        touched.workloads = true;
-        match change {
-            Change::Listed(pods) => cluster.pods = pods.into_iter().collect(),
-            Change::Put(pod) => cluster.pods.insert(pod),
-            Change::Deleted(pod) => cluster.pods.remove(&pod),
-        }
-    }
-}
-
-fn apply_keyed<T>(change: Change<T>, objects: &mut OrdMap<Key, Arc<T>>, key: fn(&T) -> Key) {
-    match change {
-        Change::Listed(listed) => {
-            *objects = listed.into_iter().map(|object| (key(&object), Arc::new(object))).collect()
-        }
-        Change::Put(object) => _ = objects.insert(key(&object), Arc::new(object)),
-        Change::Deleted(object) => _ = objects.remove(&key(&object)),
-    }
-}
-
-impl Object for DaemonSet {
-    const KIND: Kind = Kind::DaemonSets;
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, touched: &mut Touched) {
-        touched.workloads = true;
-        apply_keyed(change, &mut cluster.daemon_sets, |set| set.key.clone());
-    }
-}
-
-impl Object for Budget {
-    const KIND: Kind = Kind::Budgets;
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, touched: &mut Touched) {
-        touched.workloads = true;
-        apply_keyed(change, &mut cluster.budgets, |budget| budget.key.clone());
     }
 }

@@ -1,6 +1,8 @@
 //! Where each kind of object comes from, and whether it can be believed.
 
-use super::Time;
+use imbl::OrdMap;
+
+use super::{Key, Str, Time};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::EnumIter, strum::EnumCount, strum::VariantArray,
@@ -39,6 +41,15 @@ pub struct Feed {
     pub progress: usize,
     /// Why it is not current.
     pub outage: Option<Outage>,
+    /// Objects that are left out because they cannot be decoded, and why.
+    pub unreadable: OrdMap<Key, Str>,
+}
+
+/// An object that cannot be decoded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unreadable {
+    pub key: Key,
+    pub cause: Str,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,6 +6,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Str;
 
+/// The API server's limit on the keys and values of one object's annotations together.
+pub const ANNOTATION_BYTES: usize = 256 << 10;
+
 /// A small string map, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Box<[(Str, Str)]>);

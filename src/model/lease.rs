@@ -3,13 +3,13 @@
 use chrono::TimeDelta;
 use serde::Deserialize;
 
-use super::{Str, Time, after};
+use super::{Stamp, Str, Time, Writer, after};
 
 /// Upstream's controller takes the same Lease, so that the two never act at once.
 pub const LEASE_NAME: &str = "ba65f13e.readiness.node.x-k8s.io";
 /// Starts the holder's identity when it is nodegate.
 pub const IDENTITY_PREFIX: &str = "nodegate-";
-/// Starts it when that is a console, which gives way to any other controller.
+/// Starts it when that is a console, which gives way to a controller in another namespace.
 pub const GUEST_PREFIX: &str = "nodegate-console-";
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -19,10 +19,13 @@ pub struct Lease {
     pub namespace: Str,
     /// Empty when it was given up.
     pub holder: Str,
-    /// By our clock once we have seen a renewal, and by the holder's until then.
+    /// The resourceVersion.
+    pub version: Str,
+    /// By our clock once we have seen a renewal. Until then by the API server's, or failing that the holder's.
+    /// It is for showing: an election goes only by what it saw change.
     pub renewed: Option<Time>,
-    /// As the holder wrote it.
-    pub claimed_renewal: Option<Time>,
+    /// By the holder's clock.
+    pub acquired: Option<Time>,
     pub duration: TimeDelta,
 }
 
@@ -52,30 +55,36 @@ struct Wire {
     spec: Spec,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Metadata {
-    #[serde(default)]
     name: Str,
-    #[serde(default)]
     namespace: Str,
+    resource_version: String,
+    managed_fields: Option<Vec<Writer>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Spec {
     holder_identity: Option<Str>,
-    renew_time: Option<Time>,
+    #[serde(default)]
+    renew_time: Stamp,
+    #[serde(default)]
+    acquire_time: Stamp,
     lease_duration_seconds: Option<i32>,
 }
 
 impl From<Wire> for Lease {
     fn from(Wire { metadata, spec }: Wire) -> Self {
+        let written = metadata.managed_fields.iter().flatten().filter_map(|writer| writer.time.time()).max();
         Self {
             name: metadata.name,
             namespace: metadata.namespace,
             holder: spec.holder_identity.unwrap_or_default(),
-            renewed: spec.renew_time,
-            claimed_renewal: spec.renew_time,
+            version: Str::unique(&metadata.resource_version),
+            renewed: written.or(spec.renew_time.time()),
+            acquired: spec.acquire_time.time(),
             duration: TimeDelta::seconds(spec.lease_duration_seconds.unwrap_or(15).into()),
         }
     }

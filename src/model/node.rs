@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use chrono::TimeDelta;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::{Labels, Pool, READINESS_PREFIX, Resources, Status, Str, Taint, Time, Writer, after, null_as_default};
-
-static ALLOCATABLES: Pool<Resources> = Pool::new();
-static SOFTWARE: Pool<Software> = Pool::new();
+use super::{Labels, Resources, Status, Str, Taint, Time, Writer, after, node_wire::Wire};
 
 /// How many changes of one condition are remembered.
 pub const FLIPS_KEPT: usize = 8;
 
-/// The node annotation that says which rule put each taint there: `KEY:EFFECT=RULE_UID`, comma-separated.
+/// The node annotation that tells people which rule holds it with each taint: `KEY:EFFECT=RULE_UID`, comma-separated.
+/// A node can write its own annotations, so this proves nothing.
 pub const HELD_BY: &str = "nodegate/held-by";
+/// Followed by a rule's uid: the node label that makes a taint that rule's to lift. NodeRestriction keeps a node from
+/// writing labels in this domain.
+pub const MARK_PREFIX: &str = "nodegate.node-restriction.kubernetes.io/";
 
 /// Labels that name a node's pool, most specific first.
 pub const POOL_LABELS: [&str; 10] = [
@@ -39,9 +41,16 @@ pub struct Node {
     /// The resourceVersion.
     pub version: Str,
     pub created: Option<Time>,
+    /// Without the marks.
     pub labels: Labels,
+    /// The labels under [`MARK_PREFIX`], by rule uid.
+    pub marks: Labels,
     /// Only those under `readiness.k8s.io/`, [`HELD_BY`], and Talos's lists of the keys that it owns.
     pub annotations: Labels,
+    /// How many more bytes of annotations the API server would take.
+    pub annotation_room: usize,
+    /// It holds a timestamp that the API server cannot read back either.
+    pub has_unreadable_time: bool,
     /// Empty when managedFields was left out or cleared.
     pub writers: Box<[Writer]>,
     pub taints: Vec<Taint>,
@@ -60,32 +69,34 @@ pub struct Seen {
     pub changed: Option<Time>,
     /// When a condition last disappeared.
     pub condition_dropped: Option<Time>,
+    /// How many seconds the API server's clock is ahead of ours.
+    pub server_ahead: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
-    #[serde(rename = "type", default)]
     pub kind: Str,
-    #[serde(default = "blank_status")]
     pub status: Status,
-    #[serde(default, deserialize_with = "null_as_default")]
     pub reason: Str,
-    #[serde(default, deserialize_with = "null_as_default")]
     pub message: Str,
-    #[serde(rename = "lastHeartbeatTime")]
+    /// `lastHeartbeatTime`, by the reporter's clock.
     pub heartbeat: Option<Time>,
-    #[serde(rename = "lastTransitionTime")]
+    /// `lastTransitionTime`, by the reporter's clock.
     pub transition: Option<Time>,
+    /// When we last saw its heartbeat or its status change.
+    pub heard: Option<Time>,
     /// The latest changes of status that we saw, oldest first.
-    #[serde(skip)]
     pub flips: Vec<Flip>,
-    /// When we last saw a heartbeat end a silence that some rule's `nodegate/stale-after` calls too long.
-    #[serde(skip)]
+    /// When we last saw a heartbeat end a silence that may have been too long for some rule's `nodegate/stale-after`.
     pub revived: Option<Time>,
 }
 
-fn blank_status() -> Status {
-    Status::Other(Str::default())
+/// How a version of a node reached us.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Arrival {
+    /// It was written a moment ago, and we missed no version before it.
+    Watched,
+    Listed,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -127,28 +138,104 @@ impl Node {
         ZONE_LABELS.iter().find_map(|key| self.labels.get(key))
     }
 
+    /// Whoever last changed its taints, as far as managedFields shows.
+    pub fn taints_writer(&self) -> Option<&Str> {
+        self.writers.iter().find(|writer| writer.wrote_taints).map(|writer| &writer.manager)
+    }
+
+    /// A time of the cluster's, as our clock showed it.
+    pub fn by_our_clock(&self, time: Time) -> Time {
+        after(time, TimeDelta::seconds(-self.seen.server_ahead))
+    }
+
+    /// A time of ours, as the API server's clock showed it.
+    pub fn by_server_clock(&self, time: Time) -> Time {
+        after(time, TimeDelta::seconds(self.seen.server_ahead))
+    }
+
+    /// When it was created, by our clock.
+    pub fn joined(&self) -> Option<Time> {
+        self.created.map(|created| self.by_our_clock(created))
+    }
+
+    /// When we saw a condition take its present status, or go absent.
+    fn saw_change(&self, condition: Option<&Condition>) -> Option<Time> {
+        condition.map_or(self.seen.condition_dropped, |condition| condition.flips.last().map(|flip| flip.at))
+    }
+
     /// When a condition took its present status, or went absent. What we saw beats what the node claims, and
     /// a claim from the future counts as the moment that we first read it.
     pub fn condition_since(&self, condition: Option<&Condition>) -> Option<Time> {
-        let seen = condition.map_or(self.seen.condition_dropped, |c| c.flips.last().map(|flip| flip.at));
-        let claimed = condition.and_then(|c| c.transition).or(self.created);
-        seen.or_else(|| claimed.into_iter().chain(self.seen.first).min())
+        let claimed = condition.and_then(|c| c.transition).or(self.created).map(|time| self.by_our_clock(time));
+        self.saw_change(condition).or_else(|| claimed.into_iter().chain(self.seen.first).min())
+    }
+
+    /// Like [`condition_since`](Self::condition_since), but right however wrong the reporter's clock is set: of that
+    /// clock it takes only the span from the transition to the heartbeat.
+    pub fn condition_surely_since(&self, condition: Option<&Condition>) -> Option<Time> {
+        let by_span = condition.and_then(|condition| {
+            let heard = condition.heard.or(self.seen.first)?;
+            Some(after(heard, condition.transition? - condition.heartbeat?)).max(self.joined())
+        });
+        self.saw_change(condition).or_else(|| by_span.into_iter().chain(self.seen.first).min())
+    }
+
+    /// The start of a merge patch that the server refuses if the node has changed since we saw it.
+    pub fn empty_patch(&self) -> Value {
+        let mut patch = json!({"metadata": {"resourceVersion": self.version}});
+        if self.has_unreadable_time {
+            // The server reads the patched node back before it stores it, and would refuse every patch. It keeps the
+            // stored status and managedFields when a write leaves them out.
+            patch["status"] = Value::Null;
+            patch["metadata"]["managedFields"] = Value::Null;
+            patch["spec"] = json!({"taints": self.taints});
+        }
+        patch
+    }
+
+    /// Forgets what watching has shown, as if it were first seen at `now`.
+    pub(super) fn start_watching(&mut self, now: Option<Time>, server_ahead: i64) {
+        self.seen = Seen { first: now, changed: None, condition_dropped: None, server_ahead };
+        for condition in &mut self.conditions {
+            condition.heard = None;
+            condition.flips = Vec::new();
+            condition.revived = None;
+        }
     }
 
     /// Takes over what watching has shown of the same node, and adds what changed.
-    pub(super) fn follow(&mut self, old: &Node, now: Time, stale_after: impl Fn(&str) -> Option<TimeDelta>) {
+    pub(super) fn follow(
+        &mut self,
+        old: &Node,
+        arrival: Arrival,
+        now: Time,
+        stale_after: impl Fn(&str) -> Option<TimeDelta>,
+    ) {
         self.seen = old.seen;
         let mut changed = self.labels != old.labels;
         for condition in &mut self.conditions {
             let before = old.condition(&condition.kind);
-            condition.flips = before.map(|before| before.flips.clone()).unwrap_or_default();
-            let last_beat =
-                before.and_then(|before| before.heartbeat).filter(|beat| condition.heartbeat != Some(*beat));
-            let went_stale = last_beat.and_then(|beat| Some(after(beat, stale_after(&condition.kind)?)));
-            condition.revived =
-                went_stale.filter(|at| *at <= now).map(|_| now).or(before.and_then(|before| before.revived));
-            let from = before.map(|before| &before.status);
-            if from != Some(&condition.status) {
+            if let Some(before) = before {
+                condition.flips = before.flips.clone();
+                condition.heard = before.heard;
+                condition.revived = before.revived;
+            }
+            let mut from = before.map(|before| &before.status);
+            let moved = before.is_some_and(|before| before.transition != condition.transition);
+            if arrival == Arrival::Listed && moved && from == Some(&condition.status) {
+                // It changed and changed back while we were not watching.
+                from = Some(if condition.status == Status::True { &Status::False } else { &Status::True });
+            }
+            let flipped = from != Some(&condition.status);
+            if flipped || before.is_some_and(|before| before.heartbeat != condition.heartbeat) {
+                let silent_since = before.and_then(|before| before.heard.or(old.joined()));
+                let limit = stale_after(&condition.kind);
+                if silent_since.zip(limit).is_some_and(|(since, limit)| after(since, limit) <= now) {
+                    condition.revived = Some(now);
+                }
+                condition.heard = Some(now);
+            }
+            if flipped {
                 if condition.flips.len() == FLIPS_KEPT {
                     condition.flips.remove(0);
                 }
@@ -163,70 +250,6 @@ impl Node {
         }
         if changed {
             self.seen.changed = Some(now);
-        }
-    }
-}
-
-#[derive(Deserialize)]
-struct Wire {
-    metadata: Metadata,
-    #[serde(default, deserialize_with = "null_as_default")]
-    spec: Spec,
-    #[serde(default, deserialize_with = "null_as_default")]
-    status: NodeStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: Str,
-    uid: String,
-    resource_version: String,
-    creation_timestamp: Option<Time>,
-    labels: Labels,
-    #[serde(deserialize_with = "readiness_annotations")]
-    annotations: Labels,
-    managed_fields: Option<Box<[Writer]>>,
-}
-
-fn readiness_annotations<'de, D: Deserializer<'de>>(from: D) -> Result<Labels, D::Error> {
-    Labels::deserialize_where(from, |key| {
-        key.starts_with(READINESS_PREFIX) || key == HELD_BY || key.starts_with("talos.dev/owned-")
-    })
-}
-
-#[derive(Default, Deserialize)]
-struct Spec {
-    taints: Option<Vec<Taint>>,
-    unschedulable: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct NodeStatus {
-    conditions: Option<Box<[Condition]>>,
-    allocatable: Option<Resources>,
-    node_info: Option<Software>,
-}
-
-impl From<Wire> for Node {
-    fn from(Wire { metadata, spec, status }: Wire) -> Self {
-        let mut taints = spec.taints.unwrap_or_default();
-        taints.shrink_to_fit();
-        Self {
-            name: metadata.name,
-            uid: Str::unique(&metadata.uid),
-            version: Str::unique(&metadata.resource_version),
-            created: metadata.creation_timestamp,
-            labels: metadata.labels,
-            annotations: metadata.annotations,
-            writers: metadata.managed_fields.unwrap_or_default(),
-            taints,
-            cordoned: spec.unschedulable.unwrap_or_default(),
-            conditions: status.conditions.unwrap_or_default(),
-            allocatable: ALLOCATABLES.share(status.allocatable.unwrap_or_default()),
-            software: SOFTWARE.share(status.node_info.unwrap_or_default()),
-            seen: Seen::default(),
         }
     }
 }

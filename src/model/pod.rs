@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Labels, Node, Pool, Shape, Str, Time, Workload, null_as_default, shape::PodSpec};
+use super::{Labels, Node, Pool, Shape, Stamp, Str, Time, Workload, null_as_default, shape::PodSpec};
 
 static SHAPES: Pool<Shape> = Pool::new();
 static LABELS: Pool<Labels> = Pool::new();
@@ -27,11 +27,17 @@ impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: Str::unique(name) }
     }
+
+    /// Of a node or a rule, which is in no namespace.
+    pub fn global(name: &Str) -> Self {
+        Self { namespace: Str::default(), name: name.clone() }
+    }
 }
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.name)
     }
 }
 
@@ -110,8 +116,8 @@ struct Wire {
 struct Metadata {
     name: String,
     namespace: Option<Str>,
-    creation_timestamp: Option<Time>,
-    deletion_timestamp: Option<Time>,
+    creation_timestamp: Stamp,
+    deletion_timestamp: Stamp,
     labels: Labels,
     #[serde(deserialize_with = "mirror_annotation")]
     annotations: Labels,
@@ -181,7 +187,7 @@ impl From<Wire> for Pod {
             key: Key { namespace, name: Str::unique(&metadata.name) },
             node,
             pinned_to,
-            created: metadata.creation_timestamp,
+            created: metadata.creation_timestamp.time(),
             labels: LABELS.share(metadata.labels),
             shape: SHAPES.share(shape),
             mirror: !metadata.annotations.is_empty() || owner.as_ref().is_some_and(|owner| owner.kind == "Node"),
@@ -189,7 +195,7 @@ impl From<Wire> for Pod {
             waiting: containers.find_map(|container| container.state?.waiting?.reason),
             phase,
             ready: ready.map_or(phase == Phase::Running, |ready| ready.status == "True"),
-            terminating: metadata.deletion_timestamp.is_some(),
+            terminating: metadata.deletion_timestamp != Stamp::Absent,
         }
     }
 }

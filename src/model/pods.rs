@@ -78,7 +78,7 @@ impl Pods {
     pub fn insert(&mut self, pod: Pod) {
         match self.all.get(&pod.key) {
             Some(known) if **known == pod => return,
-            Some(_) => self.remove(&pod),
+            Some(_) => self.remove(&pod.key),
             None => {}
         }
         let pod = Arc::new(pod);
@@ -103,8 +103,8 @@ impl Pods {
     }
 
     /// Removes the pod of this name, as we last knew it.
-    pub fn remove(&mut self, pod: &Pod) {
-        let Some(known) = self.all.remove(&pod.key) else { return };
+    pub fn remove(&mut self, key: &Key) {
+        let Some(known) = self.all.remove(key) else { return };
         self.unscheduled.remove(&known.key);
         self.autoscalers.remove(&known.key);
         if let Some(owner) = owner_address(&known).filter(|_| known.is_live())

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::*;
+use super::{
+    stored::{StoredSpec, StoredStatus},
+    *,
+};
 
 pub const FINALIZER: &str = "readiness.node.x-k8s.io/cleanup-taints";
 /// Followed by the rule's uid, or by its name in older releases of upstream's controller.
@@ -53,6 +56,9 @@ pub enum Defect {
     Selector(String),
     #[error("no node can carry the taint value {0:?}: use at most 63 letters, digits, '-', '_' and '.'")]
     TaintValue(Str),
+    /// Fields and values from a newer CRD, such as `spec.suspend`.
+    #[error("this version of nodegate does not know {}, so the rule adds no taint", some_of(.0, 3))]
+    Unknown(Vec<String>),
 }
 
 /// What an enforcer last wrote in the rule's status.
@@ -121,8 +127,8 @@ impl Rule {
 #[derive(Deserialize)]
 struct Wire {
     metadata: Metadata,
-    spec: RuleSpec,
-    status: Option<RuleStatus>,
+    spec: StoredSpec,
+    status: Option<StoredStatus>,
 }
 
 #[derive(Default, Deserialize)]
@@ -132,8 +138,8 @@ struct Metadata {
     uid: Str,
     resource_version: Str,
     generation: i64,
-    creation_timestamp: Option<Time>,
-    deletion_timestamp: Option<Time>,
+    creation_timestamp: Stamp,
+    deletion_timestamp: Stamp,
     finalizers: Option<Vec<Str>>,
     labels: Labels,
     #[serde(deserialize_with = "own_annotations")]
@@ -146,8 +152,8 @@ fn own_annotations<'de, D: Deserializer<'de>>(from: D) -> Result<Labels, D::Erro
 }
 
 impl From<Wire> for Rule {
-    fn from(Wire { metadata, spec, status }: Wire) -> Self {
-        let status = status.unwrap_or_default();
+    fn from(Wire { metadata, spec: StoredSpec { spec, unknown }, status }: Wire) -> Self {
+        let status = status.map(RuleStatus::from).unwrap_or_default();
         let held = status.node_evaluations.iter().filter(|node| node.taint_status == TaintStatus::Present);
         let status_writers = metadata.managed_fields.into_iter().flatten().filter(|writer| writer.via_status);
         let record = Record {
@@ -156,7 +162,7 @@ impl From<Wire> for Rule {
             digest: status.digest(),
             failed: status.failed_nodes,
             written: status_writers
-                .filter_map(|writer| Some((writer.manager, writer.time?)))
+                .filter_map(|writer| Some((writer.manager, writer.time.time()?)))
                 .max_by_key(|write| write.1),
         };
         let suffixes = [&*metadata.uid, &*metadata.name].into_iter().chain(metadata.annotations.list(BOOTSTRAP_FROM));
@@ -166,14 +172,15 @@ impl From<Wire> for Rule {
             .collect();
         let value = &spec.taint.value;
         let defect = (spec.node_selector.defect().map(Defect::Selector))
+            .or_else(|| (!unknown.is_empty()).then_some(Defect::Unknown(unknown)))
             .or_else(|| (!is_label_value(value)).then(|| Defect::TaintValue(value.clone())));
         Self {
             name: metadata.name,
             uid: metadata.uid,
             version: metadata.resource_version,
             generation: metadata.generation,
-            created: metadata.creation_timestamp,
-            deleting: metadata.deletion_timestamp.is_some(),
+            created: metadata.creation_timestamp.time(),
+            deleting: metadata.deletion_timestamp != Stamp::Absent,
             finalizers: metadata.finalizers.unwrap_or_default(),
             labels: metadata.labels,
             brakes: Brakes::parse(&metadata.annotations),

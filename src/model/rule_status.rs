@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Status, Str, Time, crd};
 
+/// The reason, in `failedNodes` and in an Event, for a taint that another writer keeps changing back.
+pub const CONTESTED: &str = "TaintContested";
+
 /// The CRD's limit on each list in the status.
 pub const STATUS_LIST_LIMIT: usize = 5000;
 

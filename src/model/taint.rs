@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Str, Time, null_as_default};
+use super::{Str, Time, null_as_default, time_or_absent};
 
 /// Every rule's taint key, and the bootstrap annotation, start with this.
 pub const READINESS_PREFIX: &str = "readiness.k8s.io/";
@@ -69,7 +69,7 @@ pub struct Taint {
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "str::is_empty")]
     pub value: Str,
     pub effect: Effect,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "time_or_absent", skip_serializing_if = "Option::is_none")]
     pub time_added: Option<Time>,
 }
 

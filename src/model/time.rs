@@ -1,8 +1,58 @@
 //! Instants and spans.
 
-use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use std::fmt;
+
+use chrono::{DateTime, Datelike, SecondsFormat, TimeDelta, Utc};
+use serde::{Deserialize, Deserializer, de};
 
 pub type Time = DateTime<Utc>;
+
+/// A timestamp as it came. The API server stores some that nobody can read back, such as one in the year 10000.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stamp {
+    #[default]
+    Absent,
+    Unreadable,
+    At(Time),
+}
+
+impl Stamp {
+    /// One that cannot be read is absent.
+    pub fn time(self) -> Option<Time> {
+        match self {
+            Self::At(time) => Some(time),
+            Self::Absent | Self::Unreadable => None,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Stamp {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct Text;
+        impl<'de> de::Visitor<'de> for Text {
+            type Value = Stamp;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a time such as 2030-01-31T12:00:00Z")
+            }
+            fn visit_none<E>(self) -> Result<Stamp, E> {
+                Ok(Stamp::Absent)
+            }
+            fn visit_some<D: Deserializer<'de>>(self, from: D) -> Result<Stamp, D::Error> {
+                from.deserialize_string(self)
+            }
+            fn visit_str<E>(self, text: &str) -> Result<Stamp, E> {
+                let time = text.parse().ok().filter(|time: &Time| (0..=9999).contains(&time.year()));
+                Ok(time.map_or(Stamp::Unreadable, Stamp::At))
+            }
+        }
+        from.deserialize_option(Text)
+    }
+}
+
+/// For `deserialize_with`: see [`Stamp::time`].
+pub fn time_or_absent<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Time>, D::Error> {
+    Ok(Stamp::deserialize(from)?.time())
+}
 
 /// The form that Kubernetes stores: whole seconds, UTC.
 pub fn stamp(time: Time) -> String {

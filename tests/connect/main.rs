@@ -6,6 +6,7 @@ mod kubeconfigs;
 mod plugins;
 mod proxies;
 mod relay;
+mod slow_links;
 #[path = "../support/mod.rs"]
 mod support;
 mod tokens;

@@ -102,7 +102,9 @@ impl Driver {
     }
 
     pub fn put<T: Object>(&mut self, object: Value) -> &mut Self {
-        let touched = self.cluster.apply(Change::<T>::Put(serde_json::from_value(object).unwrap()), now());
+        let touched = self
+            .cluster
+            .apply(nodegate::model::Event::new(now(), Change::<T>::Put(serde_json::from_value(object).unwrap())));
         self.show(touched)
     }
 

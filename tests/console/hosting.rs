@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{
-    support::{Pty, RULES, command, eventually},
+    support::{Pty, RULES, command, eventually, signal},
     world::*,
 };
 
@@ -67,7 +67,8 @@ async fn it_watches_until_asked_and_hosts_only_where_nobody_else_does() {
     console.await_text("enforcer: nodegate-").await;
     confirm(&console, "H", "stands by until it lets go").await;
     console.await_text("This console stands by while").await;
-    headless.kill().await.unwrap();
+    signal(&headless, Signal::TERM);
+    headless.wait().await.unwrap();
     console.await_text("enforcer: this console").await;
 
     // A signal gives the Lease up even though the terminal takes no output.

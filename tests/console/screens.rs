@@ -3,7 +3,7 @@
 use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use nodegate::{
     console::{Effect, Message},
-    model::{Cause, Change, Kind, Node, Outage, Touched},
+    model::{Cause, Change, Key, Kind, Node, Outage, Touched},
 };
 use serde_json::{Value, json};
 
@@ -101,10 +101,10 @@ fn following_each_change_gives_the_same_screen_as_starting_afresh() {
         driver.keys(keys);
         for _ in 0..60 {
             let name = format!("{}{}", dice.char('a'..='c'), dice.u8(..6));
-            let node =
+            let node: Node =
                 serde_json::from_value(agent(&name, if dice.bool() { "True" } else { "False" }, dice.bool())).unwrap();
-            let change = if dice.u8(..4) == 0 { Change::<Node>::Deleted(node) } else { Change::Put(node) };
-            let touched = driver.cluster.apply(change, now());
+            let change = if dice.u8(..4) == 0 { Change::Deleted(Key::global(&node.name)) } else { Change::Put(node) };
+            let touched = driver.cluster.apply(nodegate::model::Event::new(now(), change));
             driver.show(touched);
         }
         let mut fresh = Driver::new(driver.cluster.clone(), 140, 30);

@@ -9,7 +9,7 @@ use std::{
 use futures::future::join_all;
 use nodegate::{
     cluster::{Access, Api, Prompts, Store, Target, Watches},
-    model::{Cause, Kind},
+    model::{Cause, Kind, MARK_PREFIX},
 };
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ use tokio::process::Child;
 
 use crate::{
     lease::lease_path,
-    support::{self, ControlPlane, NODES, Proxy, eventually, signal, taint_keys},
+    support::{self, ControlPlane, Json, NODES, Proxy, eventually, signal, taint_keys},
     world::{World, elsewhere},
 };
 
@@ -39,6 +39,41 @@ async fn faults_on_a_real_server() {
     };
     tokio::join!(in_turn, a_silent_connection_is_noticed_and_replaced(&plane, world()));
     a_restart_of_the_server_loses_nothing(&plane, world()).await;
+}
+
+#[tokio::test]
+async fn a_restore_of_etcd_is_noticed() {
+    let plane = crate::control_plane().await;
+    let w = World::on(plane.client());
+    w.add_rule("cni").await;
+    w.add_node("a", "False").await;
+    plane.back_up_etcd().await;
+    let _controller = spawn(&plane, &plane.kubeconfig(), &[]);
+    for status in ["False", "True"].repeat(150) {
+        w.report("a", status).await;
+    }
+    w.remove_rule("cni").await;
+    let version =
+        async || w.api.get(NODES).await["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
+    let before = version().await;
+    plane.restore_etcd().await;
+    assert!(version().await + 200 < before);
+    w.await_gates("a", "cni").await;
+    w.report("a", "True").await;
+    w.await_gates("a", "").await;
+}
+
+#[tokio::test]
+async fn a_node_cannot_write_a_mark() {
+    let plane = ControlPlane::start().await;
+    plane.json().add_node(&support::node("n", &[], &[])).await;
+    let kubelet = Json::new(support::client_for(plane.identity("system:node:n", &["system:nodes"])).await);
+    let labelled = |key: &str| json!({"metadata": {"labels": {key: "cni.NoSchedule"}}});
+    for path in [format!("{NODES}/n"), format!("{NODES}/n/status")] {
+        kubelet.merge_patch(&path, &labelled("example.com/own")).await;
+        let refusal = kubelet.try_merge_patch(&path, &labelled(&format!("{MARK_PREFIX}uid"))).await.unwrap_err();
+        assert_eq!(refusal.code, 403, "{path}");
+    }
 }
 
 async fn kill_9_in_mid_storm(plane: &ControlPlane, w: World) {

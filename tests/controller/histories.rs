@@ -153,8 +153,7 @@ async fn random_histories_converge_and_stay_put() {
     let (first, end) = seeds.split_once("..").expect("a range such as 40..1000");
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         println!("seed {seed}");
-        let server = MemoryApi::new();
-        let w = World::on(server.client());
+        let (w, server) = World::in_memory();
         let (theirs, controller) = play(&w, &server, &mut Rng::with_seed(seed)).await;
         sleep(Duration::from_secs(60)).await;
         let (rules, nodes) = (w.api.list(RULES).await, w.api.list(NODES).await);

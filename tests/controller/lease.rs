@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use chrono::{SecondsFormat, TimeDelta, Utc};
+use chrono::{SecondsFormat, TimeDelta};
 use nodegate::{
     controller::{Election, Options, Role},
-    demo::MemoryApi,
     model::LEASE_NAME,
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    support::{Running, eventually},
+    support::{NODES, Running, eventually},
     tap::{Fate, Seen},
     world::World,
 };
@@ -27,7 +26,7 @@ pub fn lease_path(namespace: &str) -> String {
 
 /// Takes or renews the Lease as another program would, by a clock that is `behind`.
 async fn hold_as(w: &World, holder: &str, namespace: &str, behind: TimeDelta) {
-    let renewed = (Utc::now() - behind).to_rfc3339_opts(SecondsFormat::Micros, true);
+    let renewed = (w.clock.now() - behind).to_rfc3339_opts(SecondsFormat::Micros, true);
     let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": renewed});
     let lease = json!({"metadata": {"name": LEASE_NAME}, "spec": spec});
     if w.api.try_create(&leases(namespace), &lease).await.is_err() {
@@ -40,7 +39,7 @@ async fn holder(w: &World) -> Value {
 }
 
 async fn world_with_a_sick_node() -> World {
-    let w = World::on(MemoryApi::new().client());
+    let (w, _) = World::in_memory();
     w.add_rule("cni").await;
     w.add_node("a", "False").await;
     w
@@ -142,13 +141,67 @@ async fn a_holder_with_a_slow_clock_keeps_its_whole_lease() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lease_that_ran_out_long_ago_is_taken_soon_and_where_it_is() {
+async fn a_lease_is_taken_where_it_is_once_we_have_seen_it_run_out() {
     let w = world_with_a_sick_node().await;
     hold_as(&w, "upstream_1", "default", TimeDelta::hours(1)).await;
     let (started, _controller) = (Instant::now(), w.start_with(guest()));
     w.await_gates("a", "cni").await;
-    assert!(started.elapsed() < Duration::from_secs(6));
+    assert!((15..18).contains(&started.elapsed().as_secs()), "its holder's clock may merely be slow");
     assert!(!w.api.exists(&lease_path("kube-system")).await);
+}
+
+fn lease_in(namespace: &str) -> Options {
+    Options { election: Election::Lease { namespace: Some(namespace.into()) }, ..Options::default() }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_holder_with_a_slow_clock_in_another_namespace_is_alive() {
+    let w = world_with_a_sick_node().await;
+    let mut standby = None;
+    for _ in 0..20 {
+        hold_as(&w, "upstream_1", "kube-public", TimeDelta::seconds(20)).await;
+        standby.get_or_insert_with(|| w.start_with(lease_in("default")));
+        sleep(Duration::from_secs(2)).await;
+    }
+    assert!(w.tap.seen(Seen::is_write).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_that_start_at_once_in_different_namespaces_one_leads() {
+    let w = world_with_a_sick_node().await;
+    // Both have looked for a rival, and found none, before either takes its Lease.
+    w.tap.on(Seen::writes_lease, Fate::Stall);
+    let replicas = ["default", "kube-public"].map(|namespace| w.start_with(lease_in(namespace)));
+    w.tap.await_count("both claims", 2, Seen::writes_lease).await;
+    w.tap.clear();
+    w.await_gates("a", "cni").await;
+    for _ in 0..100 {
+        assert_eq!(replicas.iter().filter(|replica| replica.role() == Role::Leading).count(), 1);
+        sleep(Duration::from_millis(300)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_makes_way_for_one_that_cannot_see_it() {
+    let w = world_with_a_sick_node().await;
+    let leader = w.start_with(lease_in("default"));
+    await_leading(&leader).await;
+    hold_as(&w, "upstream_1", "kube-public", TimeDelta::zero()).await;
+    sleep(Duration::from_millis(2100)).await;
+    assert_eq!(leader.role(), Role::StandingBy("upstream".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_that_may_not_watch_nodes_hands_over() {
+    let w = world_with_a_sick_node().await;
+    let leader = w.start_with(Options::default());
+    w.await_gates("a", "cni").await;
+    let standby = w.with_own_tap().start_with(Options::default());
+    w.tap.on(|seen| seen.watch && seen.path == NODES, Fate::Refuse(403));
+    await_leading(&standby).await;
+    assert!(matches!(leader.role(), Role::Blocked(cause) if cause.contains("may not watch nodes")));
+    w.report("a", "True").await;
+    w.await_gates("a", "").await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -171,8 +224,7 @@ async fn a_console_gives_way_to_a_controller_that_starts_in_another_namespace() 
     let w = world_with_a_sick_node().await;
     let console = w.start_with(guest());
     w.await_gates("a", "cni").await;
-    let election = Election::Lease { namespace: Some("default".into()) };
-    let headless = w.with_own_tap().start_with(Options { election, ..Options::default() });
+    let headless = w.with_own_tap().start_with(lease_in("default"));
     await_leading(&headless).await;
     await_standing_by(&console).await;
     eventually("the console to give up its Lease", || async { holder(&w).await == "" }).await;

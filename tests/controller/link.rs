@@ -6,7 +6,6 @@ use http::Method;
 use nodegate::{
     cluster::{Access, ApiError, Call, Store},
     controller::Options,
-    demo::MemoryApi,
     model::{Cause, Kind},
 };
 use serde_json::json;
@@ -20,8 +19,7 @@ use crate::{
 
 #[tokio::test(start_paused = true)]
 async fn after_a_410_what_was_deleted_meanwhile_is_gone() {
-    let server = MemoryApi::new();
-    let w = World::on(server.client());
+    let (w, server) = World::in_memory();
     for node in ["deleted", "cured"] {
         w.add_node(node, "False").await;
     }
@@ -47,9 +45,25 @@ async fn after_a_410_what_was_deleted_meanwhile_is_gone() {
     assert_eq!(w.tap.seen(|seen| seen.lists(NODES)).len(), 2);
 }
 
+/// No connection breaks here, so only the versions tell.
+#[tokio::test(start_paused = true)]
+async fn a_watch_from_a_version_that_the_server_has_not_reached_is_given_up() {
+    let (w, server) = World::in_memory();
+    w.add_rule("cni").await;
+    w.add_node("a", "False").await;
+    let backup = server.back_up();
+    let _controller = w.start();
+    for status in ["False", "True"].repeat(50) {
+        w.report("a", status).await;
+    }
+    w.settle().await;
+    server.roll_back(&backup);
+    w.await_gates("a", "cni").await;
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_watch_that_ends_resumes_where_it_was() {
-    let w = World::on(MemoryApi::new().client());
+    let (w, _) = World::in_memory();
     w.add_rule("cni").await;
     w.add_node("a", "True").await;
     let controller = w.start();
@@ -65,7 +79,7 @@ async fn a_watch_that_ends_resumes_where_it_was() {
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_written_while_the_rules_cannot_be_watched() {
-    let w = World::on(MemoryApi::new().client());
+    let (w, _) = World::in_memory();
     w.add_rule("cni").await;
     w.add_node("a", "True").await;
     let controller = w.start();
@@ -87,7 +101,7 @@ async fn nothing_is_written_while_the_rules_cannot_be_watched() {
 
 #[tokio::test(start_paused = true)]
 async fn read_only_lets_no_write_reach_the_server() {
-    let w = World::on(MemoryApi::new().client());
+    let (w, _) = World::in_memory();
     w.add_rule("cni").await;
     w.add_node("a", "False").await;
     let (api, node) = (w.controller_api(Access::ReadOnly), w.node_path("a"));

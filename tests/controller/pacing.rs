@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodegate::{controller::Options, demo::MemoryApi};
+use nodegate::controller::Options;
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 };
 
 async fn world(rules: &[&str], sick_nodes: usize) -> World {
-    let w = World::on(MemoryApi::new().client());
+    let (w, _) = World::in_memory();
     for rule in rules {
         w.add_rule(rule).await;
     }

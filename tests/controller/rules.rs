@@ -27,16 +27,19 @@ pub async fn a_continuous_rule_follows_its_condition(w: World) {
     assert_eq!((&added["type"], &added["action"]), (&json!("Normal"), &json!("AddTaint")));
     assert_eq!((&added["regarding"]["kind"], &added["regarding"]["uid"]), (&json!("Node"), &sick["metadata"]["uid"]));
     assert_eq!(w.await_event("early", "TaintAdopted").await["action"], "AdoptTaint");
-    for untouched in ["well", "early", "outside"] {
+    for untouched in ["well", "outside"] {
         assert!(w.writes_to(untouched).is_empty(), "{untouched}");
     }
+    assert_eq!(w.taint_writes_to("early"), 0);
 
     for node in ["sick", "early"] {
         w.report(node, "True").await;
         w.await_gates(node, "").await;
         assert_eq!(w.await_event(node, "TaintRemoved").await["action"], "RemoveTaint");
     }
-    assert_eq!(w.node("sick").await["metadata"]["annotations"], sick["metadata"]["annotations"]);
+    for part in ["annotations", "labels"] {
+        assert_eq!(w.node("sick").await["metadata"][part], sick["metadata"][part]);
+    }
     w.report("sick", "Unknown").await;
     w.await_gates("sick", "cni").await;
     assert!(w.events("sick", "TaintAdopted").await.is_empty());

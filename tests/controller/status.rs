@@ -2,7 +2,7 @@
 
 use nodegate::{
     cluster::{Access, Store},
-    model::{Change, Kind, Node, STATUS_LIST_LIMIT},
+    model::{Change, Kind, MARK_PREFIX, Node, STATUS_LIST_LIMIT},
 };
 use serde_json::{Value, json};
 
@@ -85,17 +85,20 @@ pub async fn an_unchanged_status_is_not_written_again(w: World) {
 }
 
 /// The nodes exist only in the controller's store: none needs a write, and it is the status that must fit.
-pub async fn a_huge_status_fits_and_keeps_held_nodes(w: World) {
+#[tokio::test]
+async fn a_huge_status_fits_and_keeps_held_nodes() {
+    let w = World::on(crate::shared_server().await);
     const FLEET: usize = STATUS_LIST_LIMIT + 100;
+    let mark = format!("{MARK_PREFIX}{}", w.add_rule("big").await["metadata"]["uid"].as_str().unwrap());
     let node = |number: usize| {
         let name = format!("ip-10-0-{number:05}.eu-central-1.compute.internal");
         let is_held = number >= FLEET - 50;
         let node = w.node_object(&name, &[(AGENT, if is_held { "False" } else { "True" })]);
-        serde_json::from_value::<Node>(merged(node, tainted(is_held.then(|| gate("big"))))).unwrap()
+        let held = merged(tainted([gate("big")]), json!({"metadata": {"labels": {&mark: "big.NoSchedule"}}}));
+        serde_json::from_value::<Node>(if is_held { merged(node, held) } else { node }).unwrap()
     };
     let store = Store::default();
     store.apply(Change::Listed((0..FLEET).map(node).collect()));
-    w.add_rule("big").await;
     let _controller = Running::start(w.controller_api(Access::ReadWrite), store, &[Kind::Rules], unelected());
     let status = w.await_status("big", "any", |status| !status.is_null()).await;
     assert_eq!(w.tap.seen(Seen::writes_status).len(), 1, "it fits at the first try");

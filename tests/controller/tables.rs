@@ -140,9 +140,9 @@ fn brakes_decide_where_a_node_stands() {
         ("a malformed brake still releases", &malformed, &held, "TT", 0, Met, None),
     ] {
         let mut cluster = Cluster::default();
-        cluster.apply(Change::<Node>::Listed(vec![]), at(0));
+        cluster.apply(Event::new(at(0), Change::<Node>::Listed(vec![])));
         for (step, statuses) in (0..).zip(history.split(' ')) {
-            cluster.apply(Change::Put(node(statuses, node_patch.clone())), at(10 * step));
+            cluster.apply(Event::new(at(10 * step), Change::Put(node(statuses, node_patch.clone()))));
         }
         let verdict = gate::evaluate(&rule("r", rule_patch.clone()), &cluster.nodes["n"], at(now)).unwrap();
         assert_eq!((verdict.standing, verdict.recheck), (standing, recheck.map(at)), "{what}");
@@ -154,13 +154,59 @@ fn release_after_counts_from_the_heartbeat_that_ends_a_silence() {
     let rule = rule("r", annotated(json!({STALE_AFTER: "60s", RELEASE_AFTER: "30s"})));
     let mut cluster = Cluster::default();
     cluster.load(vec![Rule::clone(&rule)]);
-    cluster.apply(Change::Listed(vec![node("TT", json!({}))]), at(0));
+    cluster.load::<Node>(vec![]);
+    cluster.apply(Event::new(at(0), Change::Put(node("TT", json!({})))));
     let due = Standing::ReleaseDue(at(180));
     for (beat, standing) in [(50, Standing::Met), (150, due), (170, due), (180, Standing::Met)] {
         let mut node = node("TT", tainted([gate("r")]));
         node.conditions.iter_mut().for_each(|condition| condition.heartbeat = Some(at(beat)));
-        cluster.apply(Change::Put(node), at(beat));
+        cluster.apply(Event::new(at(beat), Change::Put(node)));
         assert_eq!(gate::evaluate(&rule, &cluster.nodes["n"], at(beat)).unwrap().standing, standing, "at {beat}");
+    }
+}
+
+#[test]
+fn a_controller_goes_by_what_it_saw_and_a_report_also_by_timestamps() {
+    use Standing::*;
+    let (stale, hold) = (annotated(json!({STALE_AFTER: "60s"})), annotated(json!({HOLD_AFTER: "30s"})));
+    // The node is first seen at 0. Its own clock stamped its last heartbeat and its transition.
+    for (rule_patch, statuses, heartbeat, transition, now, seen, claimed) in [
+        (&stale, "TT", -360, -3600, 0, AwaitsHeartbeat, Unmet),
+        (&stale, "TT", 0, -3600, 59, AwaitsHeartbeat, Met),
+        (&stale, "TT", 360, -3600, 60, Unmet, Unmet),
+        (&stale, "FT", 0, -3600, 0, Unmet, Unmet),
+        (&hold, "FT", -360, -360, 0, HoldDue(at(30)), Unmet),
+        (&hold, "FT", -360, -380, 0, HoldDue(at(10)), Unmet),
+        (&hold, "FT", 360, 300, 0, Unmet, HoldDue(at(30))),
+    ] {
+        let mut node = node(statuses, json!({}));
+        for condition in &mut node.conditions {
+            (condition.heartbeat, condition.transition) = (Some(at(heartbeat)), Some(at(transition)));
+        }
+        let mut cluster = Cluster::default();
+        cluster.apply(Event::new(at(0), Change::Listed(vec![node])));
+        let rule = rule("r", rule_patch.clone());
+        let standing = |basis| gate::evaluate_by(basis, &rule, &cluster.nodes["n"], at(now)).unwrap().standing;
+        let case = format!("{rule_patch} {statuses} {heartbeat} {transition}");
+        assert_eq!((standing(gate::Basis::Observation), standing(gate::Basis::Timestamps)), (seen, claimed), "{case}");
+    }
+}
+
+#[test]
+fn what_a_newer_crd_allows_is_named_and_adds_no_taint() {
+    let needs = |need: Value| json!({"conditions": [merged(json!({"type": "A", "requiredStatus": "True"}), need)]});
+    for (fields, named) in [
+        (json!({"suspend": true}), "spec.suspend"),
+        (json!({"enforcementMode": "audit"}), r#"the enforcementMode "audit""#),
+        (json!({"conditionPolicy": "oneOf"}), r#"the conditionPolicy "oneOf""#),
+        (json!({"taint": {"effect": "NoAdmit"}}), r#"the effect "NoAdmit""#),
+        (json!({"nodeSelector": {"matchFields": []}}), "spec.nodeSelector.matchFields"),
+        (needs(json!({"maxAge": "5m"})), "spec.conditions.0.maxAge"),
+        (needs(json!({"defaultStatus": "Ignore"})), r#"the status "Ignore""#),
+    ] {
+        let rule = rule("r", spec(fields));
+        assert_eq!(rule.defect, Some(Defect::Unknown(vec![named.into()])));
+        assert_eq!(gate::evaluate(&rule, &node("FF", json!({})), at(0)).unwrap().standing, Standing::RuleBroken);
     }
 }
 
@@ -172,13 +218,21 @@ impl Ledger for ByName {
         rule.name == "knows"
     }
 
-    fn has_room(&self, rule: &Rule) -> bool {
+    fn has_room(&self, rule: &Rule, _: &Node) -> bool {
         rule.name != "full"
     }
 }
 
 fn summary(plan: &Plan) -> String {
-    let lists = [("+", &plan.hold), ("-", &plan.release), ("done:", &plan.complete), ("spared:", &plan.spared)];
+    let lists = [
+        ("+", &plan.hold),
+        ("-", &plan.release),
+        ("done:", &plan.complete),
+        ("spared:", &plan.spared),
+        ("adopt:", &plan.adopt),
+        ("disown:", &plan.disown),
+        ("wait:", &plan.awaiting_heir),
+    ];
     let words = lists.iter().flat_map(|(sign, rules)| rules.iter().map(move |rule| format!("{sign}{}", rule.name)));
     words.collect::<Vec<_>>().join(" ")
 }
@@ -195,6 +249,7 @@ fn plans_weigh_every_rule() {
             "deleting" => json!({"metadata": {"deletionTimestamp": at(0)}}),
             "bootstrap" => spec(json!({"enforcementMode": "bootstrap-only"})),
             "broken" => spec(json!({"taint": {"value": "no spaces"}})),
+            "guarded" => json!({"metadata": {"finalizers": [FINALIZER]}}),
             "evicting" => spec(json!({"taint": {"effect": "NoExecute"}})),
             _ => panic!("{word}"),
         });
@@ -203,9 +258,10 @@ fn plans_weigh_every_rule() {
     let (free, held) = (json!({}), tainted([gate("t")]));
     let done = annotated(json!({format!("{BOOTSTRAP_PREFIX}a-uid"): ""}));
     let held_and_done = merged(held.clone(), done.clone());
-    let mark = annotated(json!({HELD_BY: "readiness.k8s.io/t:NoSchedule=a-uid"}));
-    let marked = merged(mark.clone(), tainted([merged(gate("t"), json!({"timeAdded": at(0)}))]));
-    let forged = merged(mark, held.clone());
+    let mark = json!({"metadata": {"labels": {format!("{MARK_PREFIX}a-uid"): "t.NoSchedule"}}});
+    let marked = merged(mark.clone(), held.clone());
+    let note = annotated(json!({HELD_BY: "readiness.k8s.io/t:NoSchedule=a-uid"}));
+    let forged = merged(note, tainted([merged(gate("t"), json!({"timeAdded": at(0)}))]));
     for (rules, node_patch, expected) in [
         (&[("a", "unmet")][..], &free, "+a"),
         (&[("a", "unmet")], &held, ""),
@@ -235,8 +291,14 @@ fn plans_weigh_every_rule() {
         (&[("a", "met"), ("b", "unmet dry")], &held, "-a"),
         (&[("a", "met"), ("b", "unmet broken")], &held, ""),
         (&[("a", "met"), ("b", "unmet evicting")], &held, "+b -a"),
-        (&[("a", "deleting"), ("b", "unmet")], &held, ""),
-        (&[("knows", "outside"), ("b", "unmet")], &held, ""),
+        (&[("a", "deleting"), ("b", "unmet")], &held, "wait:a"),
+        (&[("a", "deleting"), ("b", "unmet guarded")], &marked, "adopt:b disown:a"),
+        (&[("knows", "outside"), ("b", "unmet")], &held, "wait:knows"),
+        (&[("b", "deleting"), ("a", "unmet guarded")], &marked, ""),
+        (&[("a", "unmet guarded")], &held, "adopt:a"),
+        (&[("a", "unmet guarded")], &marked, ""),
+        (&[("a", "met guarded")], &mark, "disown:a"),
+        (&[("a", "met dry")], &mark, ""),
         (&[("a", "met bootstrap"), ("b", "unmet")], &held, "done:a"),
         (&[("full", "unmet")], &free, "spared:full"),
         (&[("full", "met")], &held, "-full"),
@@ -252,19 +314,22 @@ fn plans_weigh_every_rule() {
 #[test]
 fn a_patch_has_a_precondition_and_keeps_what_is_not_ours() {
     let theirs = json!({"key": "example.com/theirs", "effect": "Novel", "timeAdded": at(-5)});
-    let marks = "readiness.k8s.io/boot:NoSchedule=boot-uid,readiness.k8s.io/kept:NoSchedule=x,junk";
-    let node =
-        node("TF", merged(tainted([gate("boot"), theirs.clone(), gate("kept")]), annotated(json!({HELD_BY: marks}))));
+    let note = "readiness.k8s.io/boot:NoSchedule=boot-uid,readiness.k8s.io/kept:NoSchedule=x,junk";
+    let marks =
+        json!({format!("{MARK_PREFIX}boot-uid"): "boot.NoSchedule", format!("{MARK_PREFIX}x"): "kept.NoSchedule"});
+    let metadata = json!({"metadata": {"labels": marks, "annotations": {HELD_BY: note}}});
+    let node = node("TF", merged(tainted([gate("boot"), theirs.clone(), gate("kept")]), metadata));
     let boot = spec(json!({"conditionPolicy": "anyOf", "enforcementMode": "bootstrap-only"}));
     let rules = [rule("boot", boot), rule("new", json!({}))];
     let annotations = json!({
         HELD_BY: "readiness.k8s.io/kept:NoSchedule=x,readiness.k8s.io/new:NoSchedule=new-uid",
         "readiness.k8s.io/bootstrap-completed-boot-uid": r#"{"rule-name":"boot"}"#,
     });
+    let labels = json!({format!("{MARK_PREFIX}boot-uid"): null, format!("{MARK_PREFIX}new-uid"): "new.NoSchedule"});
     let taints = [theirs, gate("kept"), merged(gate("new"), json!({"timeAdded": at(0)}))];
     assert_eq!(
         gate::plan(&node, &rules, &ByName, at(0)).patch(&node, at(0) + TimeDelta::milliseconds(500)),
-        json!({"metadata": {"resourceVersion": "7", "annotations": annotations}, "spec": {"taints": taints}})
+        json!({"metadata": {"resourceVersion": "7", "annotations": annotations, "labels": labels}, "spec": {"taints": taints}})
     );
 }
 

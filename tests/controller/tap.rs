@@ -34,6 +34,11 @@ impl Seen {
         self.is_write() && self.path.starts_with(NODES)
     }
 
+    /// As opposed to a write that only marks a taint as a rule's.
+    pub fn writes_taints(&self) -> bool {
+        self.writes_node() && !self.body["spec"].is_null()
+    }
+
     pub fn writes_status(&self) -> bool {
         self.is_write() && self.path.starts_with(RULES) && self.path.ends_with("/status")
     }
@@ -63,6 +68,10 @@ pub enum Fate {
     Throttle(u64),
     /// Waits for the next [`Tap::clear`], and then goes on.
     Stall,
+    /// Reaches the server, and the connection is cut before the answer.
+    LoseAnswer,
+    /// The connection is cut at once, and the request reaches the server at the next [`Tap::land_late`].
+    LandLate,
     /// Goes on after this has run.
     After(Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>),
 }
@@ -77,6 +86,7 @@ struct Shared {
     seen: Mutex<Vec<Seen>>,
     tampers: Mutex<Vec<Tamper>>,
     cleared: tokio::sync::Notify,
+    late: Mutex<Vec<BoxFuture<'static, ()>>>,
     node_watch_held: watch::Sender<bool>,
 }
 
@@ -102,6 +112,11 @@ impl Tap {
         self.0.tampers.lock().clear();
         self.0.cleared.notify_waiters();
         self.0.node_watch_held.send_replace(false);
+    }
+
+    pub async fn land_late(&self) {
+        let requests = std::mem::take(&mut *self.0.late.lock());
+        futures::future::join_all(requests).await;
     }
 
     pub fn seen(&self, picks: impl Fn(&Seen) -> bool) -> Vec<Seen> {
@@ -135,6 +150,15 @@ impl Tap {
             Some(Fate::Throttle(seconds)) => return Ok(refusal(429, Some(seconds))),
             Some(Fate::Stall) => self.0.cleared.notified().await,
             Some(Fate::After(first)) => first().await,
+            Some(fate @ (Fate::LoseAnswer | Fate::LandLate)) => {
+                let request = async move { _ = server.send(Request::from_parts(head, body.into())).await }.boxed();
+                if matches!(fate, Fate::LandLate) {
+                    self.0.late.lock().push(request)
+                } else {
+                    request.await
+                }
+                return Err(kube::Error::Service("the connection was cut".into()));
+            }
             None => {}
         }
         if [NODES, RULES].contains(&&*seen.path) {

@@ -2,10 +2,12 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use chrono::{TimeDelta, Utc};
 use nodegate::{
-    cluster::{Access, Api, Store},
-    controller::{Election, Options},
-    model::Kind,
+    cluster::{Access, Api, Clock, Store},
+    controller::Options,
+    demo::MemoryApi,
+    model::{Cluster, Kind, stamp},
 };
 use serde_json::{Value, json};
 
@@ -27,6 +29,8 @@ pub struct World {
     pub api: Json,
     /// Sees the controller's requests, not the scenario's.
     pub tap: Tap,
+    /// The controllers' clock.
+    pub clock: Clock,
     server: kube::Client,
     scope: String,
 }
@@ -41,6 +45,11 @@ pub fn tainted(taints: impl IntoIterator<Item = Value>) -> Value {
     json!({"spec": {"taints": Vec::from_iter(taints)}})
 }
 
+/// A patch that sets an annotation.
+pub fn annotated(key: &str, value: impl Into<Value>) -> Value {
+    json!({"metadata": {"annotations": {key: value.into()}}})
+}
+
 /// A patch that puts a node in another pool than the one that rules select.
 pub fn elsewhere() -> Value {
     json!({"metadata": {"labels": {"pool": "other"}}})
@@ -48,7 +57,21 @@ pub fn elsewhere() -> Value {
 
 impl World {
     pub fn on(server: kube::Client) -> Self {
-        Self { api: Json::new(server.clone()), tap: Tap::default(), server, scope: format!("s{}", next_number()) }
+        let (clock, scope) = (Clock::default(), format!("s{}", next_number()));
+        Self { api: Json::new(server.clone()), tap: Tap::default(), clock, server, scope }
+    }
+
+    /// On a demo API of its own, with clocks that follow tokio's, so that a test may pause it.
+    pub fn in_memory() -> (Self, MemoryApi) {
+        let clock = Clock::starting_at(Utc::now());
+        let server = MemoryApi::with_clock(clock.clone());
+        (Self { clock, ..Self::on(server.client()) }, server)
+    }
+
+    /// The same nodes and rules, for a controller whose clock is wrong.
+    pub fn with_clock_ahead(&self, ahead: TimeDelta) -> Self {
+        let clock = self.clock.clone();
+        Self { clock: Clock::new(move || clock.now() + ahead), ..self.clone() }
     }
 
     /// The same nodes and rules, for a second controller.
@@ -65,9 +88,8 @@ impl World {
     }
 
     pub fn start_with(&self, options: Options) -> Running {
-        let kinds = [Kind::Nodes, Kind::Rules, Kind::Leases];
-        let watched = if options.election == Election::Guest { &kinds[..] } else { &kinds[..2] };
-        Running::start(self.controller_api(Access::ReadWrite), Store::default(), watched, options)
+        let store = Store::with_clock(Cluster::default(), self.clock.clone());
+        Running::start(self.controller_api(Access::ReadWrite), store, &[Kind::Nodes, Kind::Rules], options)
     }
 
     pub fn name(&self, short: &str) -> String {
@@ -107,7 +129,10 @@ impl World {
     }
 
     pub async fn report(&self, node: &str, status: &str) {
-        self.api.set_condition(&self.name(node), AGENT, status).await;
+        let now = stamp(self.clock.now());
+        let condition = json!({"type": AGENT, "status": status, "lastHeartbeatTime": now, "lastTransitionTime": now});
+        let path = format!("{}/status?fieldManager=reporter", self.node_path(node));
+        self.api.strategic_patch(&path, &json!({"status": {"conditions": [condition]}})).await;
     }
 
     pub async fn patch_node(&self, node: &str, patch: Value) {
@@ -171,6 +196,22 @@ impl World {
     /// Every attempt of the controller to write this node.
     pub fn writes_to(&self, node: &str) -> Vec<Seen> {
         self.tap.seen(|seen| seen.is_write() && seen.path == self.node_path(node))
+    }
+
+    /// Those of [`writes_to`](Self::writes_to) that change taints.
+    pub fn taint_writes_to(&self, node: &str) -> usize {
+        self.writes_to(node).into_iter().filter(Seen::writes_taints).count()
+    }
+
+    /// The short names, among these, of the nodes that carry a readiness taint.
+    pub async fn held_among(&self, nodes: &[&'static str]) -> Vec<&'static str> {
+        let mut held = vec![];
+        for node in nodes {
+            if !self.gates(node).await.is_empty() {
+                held.push(*node);
+            }
+        }
+        held
     }
 
     /// Returns once the controller has seen all that happened so far and has acted on it, so that a scenario can

@@ -90,7 +90,7 @@ async fn the_scene_is_one_that_a_controller_and_a_scheduler_could_have_left() {
         fn remembers(&self, _: &Rule, _: &Node) -> bool {
             false
         }
-        fn has_room(&self, _: &Rule) -> bool {
+        fn has_room(&self, _: &Rule, _: &nodegate::model::Node) -> bool {
             true
         }
     }

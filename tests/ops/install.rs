@@ -73,9 +73,9 @@ async fn the_printed_roles_are_enough_and_no_more() {
         assert_eq!(own.try_get(path).await.unwrap_err().code, 403, "{path}");
     }
     api.create(&leases("kube-system"), &lease("")).await;
-    let rivals = paths::collection(Kind::Leases, "");
+    let rivals = paths::collection(Kind::Leases);
     assert_eq!(own.list(&rivals).await.len(), 2);
-    own.get(&format!("{rivals}watch=true&timeoutSeconds=1")).await;
+    own.get(&format!("{rivals}&watch=true&timeoutSeconds=1")).await;
     assert_eq!(own.try_get("/apis/coordination.k8s.io/v1/leases").await.unwrap_err().code, 403);
     api.delete(&format!("{}/{LEASE_NAME}", leases("kube-system"))).await;
     assert_eq!(own.try_delete(&format!("{NODES}/a")).await.unwrap_err().code, 403);

@@ -1,6 +1,6 @@
 //! `nodegate uninstall`, with and without a controller at work.
 
-use nodegate::model::{CRD_NAME, FINALIZER, HELD_BY};
+use nodegate::model::{CRD_NAME, FINALIZER, HELD_BY, MARK_PREFIX};
 use serde_json::{Value, json};
 
 use crate::{
@@ -142,9 +142,12 @@ async fn a_dry_run_gives_back_only_the_taints_that_it_put_there() {
     }
     let trial = merged(rule("trial", &[("A", "True")], &[]), json!({"spec": {"dryRun": true}}));
     let uid = api.create(&by_hand(), &trial).await["metadata"]["uid"].take();
-    let (mark, at) = (format!("{KEY}:NoSchedule={}", uid.as_str().unwrap()), "2026-01-01T00:00:00Z");
+    let (uid, at) = (uid.as_str().unwrap(), "2026-01-01T00:00:00Z");
     let added = json!({"key": KEY, "effect": "NoSchedule", "timeAdded": at});
-    let marked = json!({"metadata": {"annotations": {HELD_BY: mark}}, "spec": {"taints": [added]}});
+    let noted =
+        json!({"metadata": {"annotations": {HELD_BY: format!("{KEY}:NoSchedule={uid}")}}, "spec": {"taints": [added]}});
+    api.merge_patch(&format!("{NODES}/foreign"), &noted).await;
+    let marked = merged(noted, json!({"metadata": {"labels": {format!("{MARK_PREFIX}{uid}"): "trial.NoSchedule"}}}));
     api.merge_patch(&format!("{NODES}/marked"), &marked).await;
     let held =
         json!({"nodeName": "recorded", "conditionResults": [], "taintStatus": "Present", "lastEvaluationTime": at});
@@ -155,5 +158,6 @@ async fn a_dry_run_gives_back_only_the_taints_that_it_put_there() {
     done.said("on 1 node: foreign");
     for (name, taints) in [("foreign", 1), ("marked", 0), ("recorded", 0)] {
         assert_eq!(api.readiness_taints(name).await.len(), taints, "{name}");
+        assert!(!api.node(name).await["metadata"]["labels"].to_string().contains(MARK_PREFIX), "{name}");
     }
 }

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nodegate::{
     cluster::{Call, Store, Watches, paths::leases, replace},
-    model::{HELD_BY, Kind, LEASE_NAME, Rule},
+    model::{FINALIZER, HELD_BY, Kind, LEASE_NAME, Rule},
 };
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
@@ -86,9 +86,12 @@ async fn a_real_server_asks_them_and_does_without_them() {
     let plane = ControlPlane::with(Options { scheduler: true, ..Options::default() }).await;
     let (api, certificates) = (plane.json(), plane.folder());
     let mut controller = deploy(&plane, certificates).await;
-    api.create(RULES, &gate("gate", "gpu", json!({}))).await;
+    // The replica stands by, so the finalizer is given here. A rule without one taints no joining node.
+    api.create(RULES, &gate("unguarded", "gpu", json!({"spec": {"taint": {"key": "readiness.k8s.io/early"}}}))).await;
+    api.create(RULES, &gate("gate", "gpu", json!({"metadata": {"finalizers": [FINALIZER]}}))).await;
     rules_are_checked(&plane).await;
     no_pod_lands_on_a_joining_node(&plane).await;
+    api.delete(&format!("{RULES}/unguarded")).await;
     a_replacement_passes(&plane).await;
 
     let rotated = write_certificate(certificates, "127.0.0.1");
@@ -182,7 +185,7 @@ async fn no_pod_lands_on_a_joining_node(plane: &ControlPlane) {
 
 async fn a_replacement_passes(plane: &ControlPlane) {
     let (api, console, store) = (plane.json(), api_for(&plane.kubeconfig()).await, Store::default());
-    api.delete(&format!("{}/{LEASE_NAME}", leases("nrr-system"))).await;
+    api.merge_patch(&format!("{}/{LEASE_NAME}", leases("nrr-system")), &json!({"spec": {"holderIdentity": ""}})).await;
     eventually("the rule to be enforced", || async { api.rule("gate").await["status"].is_object() }).await;
     let kinds = [Kind::Nodes, Kind::Rules, Kind::Leases];
     let _watches = Watches::start(&console, &store, &kinds);

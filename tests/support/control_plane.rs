@@ -10,7 +10,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use super::json::{CRDS, Json};
 use super::pki::Authority;
@@ -53,7 +53,8 @@ pub struct ControlPlane {
     // Fields drop in this order: the servers, then their folder, then the slot.
     companions: Vec<Server>,
     api: Mutex<Option<Server>>,
-    _etcd: Server,
+    etcd: Mutex<Option<Server>>,
+    etcd_port: u16,
     api_flags: Vec<String>,
     port: u16,
     admin: kube::Client,
@@ -77,7 +78,8 @@ impl ControlPlane {
         let mut plane = Self {
             companions: Vec::new(),
             api: Mutex::new(Some(api)),
-            _etcd: etcd,
+            etcd: Mutex::new(Some(etcd)),
+            etcd_port,
             api_flags,
             port,
             admin: client_for(&kubeconfig).await,
@@ -174,6 +176,33 @@ impl ControlPlane {
         self.await_ready().await;
     }
 
+    /// Stops both servers, has `change` work on etcd's folder, and starts them again.
+    async fn with_etcd_stopped(&self, change: impl FnOnce(&Path, &Path)) {
+        self.api.lock().take();
+        self.etcd.lock().take();
+        change(&self.folder().join(format!("etcd-{}", self.etcd_port)), &self.folder().join("backup"));
+        let etcd =
+            eventually("etcd to get its port back", || async { start_etcd(self.etcd_port, self.folder()).await.ok() });
+        let etcd = etcd.await;
+        *self.etcd.lock() = Some(etcd);
+        self.restart_api().await;
+    }
+
+    pub async fn back_up_etcd(&self) {
+        let copy = |data: &Path, backup: &Path| {
+            assert!(std::process::Command::new("cp").arg("-R").args([data, backup]).status().unwrap().success());
+        };
+        self.with_etcd_stopped(copy).await;
+    }
+
+    /// Objects and resourceVersions go back to what they were at [`back_up_etcd`](Self::back_up_etcd).
+    pub async fn restore_etcd(&self) {
+        self.with_etcd_stopped(|data, backup| {
+            fs::remove_dir_all(data).and_then(|()| fs::rename(backup, data)).unwrap()
+        })
+        .await;
+    }
+
     async fn await_ready(&self) {
         let api = self.json();
         // The default namespace is made in the background, and may come after readiness.
@@ -190,6 +219,20 @@ impl ControlPlane {
         flags.push("--leader-elect=false".into());
         flags.extend(extra);
         self.companions.push(Server::spawn(name, &flags, self.files.folder.path()).await);
+    }
+}
+
+/// A control plane that the tests of one binary share. It runs until that process ends.
+pub struct Shared(OnceCell<ControlPlane>);
+
+impl Shared {
+    pub const fn new() -> Self {
+        Self(OnceCell::const_new())
+    }
+
+    /// The first caller starts it. Each makes its own client, since a client dies with its test's runtime.
+    pub async fn kubeconfig<F: Future<Output = ControlPlane>>(&self, start: impl FnOnce() -> F) -> PathBuf {
+        self.0.get_or_init(start).await.kubeconfig()
     }
 }
 

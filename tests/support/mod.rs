@@ -18,7 +18,7 @@ mod running;
 mod usage;
 mod wait;
 
-pub use control_plane::{ControlPlane, Options, client_for};
+pub use control_plane::{ControlPlane, Options, Shared, client_for};
 pub use json::{CRDS, Json, NODES, PODS, RBAC, RULES, Refusal, pods_in};
 pub use objects::{condition, merged, node, pod, rule, rule_crd, taint, taint_keys, user};
 pub use proxy::Proxy;

@@ -1,7 +1,7 @@
 use chrono::TimeDelta;
 use nodegate::{
     analysis,
-    model::{Change, Feed, Kind, Lease, Node},
+    model::{Change, Event, Feed, Kind, Lease, Node},
 };
 use serde_json::{Value, json};
 
@@ -118,7 +118,7 @@ fn a_stopped_heartbeat_is_stale_but_a_reporter_that_writes_once_is_not() {
 fn flapping_shows_while_it_lasts() {
     let mut cluster = cluster(&[cni(), passing("a"), passing("b")]);
     for (seconds, node) in [(40, failing("a")), (30, passing("a")), (20, failing("a")), (10, passing("a"))] {
-        cluster.apply(Change::<Node>::Put(parse(&node)), now() - TimeDelta::seconds(seconds));
+        cluster.apply(Event::new(now() - TimeDelta::seconds(seconds), Change::<Node>::Put(parse(&node))));
     }
     assert_eq!(brief(&analysis::findings(&cluster, now())), ["warning flapping cni a"]);
     assert!(analysis::findings(&cluster, now() + TimeDelta::minutes(11)).iter().all(|it| it.kind != "flapping"));

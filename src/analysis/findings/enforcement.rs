@@ -8,7 +8,10 @@ use foldhash::HashMap;
 use crate::{
     analysis::{Finding, conditions::PATIENCE, kubectl::kubectl},
     gate::{Plan, evaluate, plan_fleet, steady_since},
-    model::{Cluster, GUEST_PREFIX, Kind, Node, Remark, Rule, Severity, Time, Tone, after, age, count, some_of},
+    model::{
+        CONTESTED, Cluster, GUEST_PREFIX, Kind, Lease, Node, Remark, Rule, Severity, Time, Tone, after, age, count,
+        some_of,
+    },
 };
 
 /// How long a controller that holds the Lease may take over a change, with a whole fleet to write to.
@@ -16,22 +19,36 @@ const BUSY: TimeDelta = TimeDelta::seconds(60);
 /// How long to wait for a controller of which there is no sign.
 const UNSEEN: TimeDelta = TimeDelta::seconds(5);
 
-/// Taints that should have changed and have not: because the server refuses the write, or because nobody tries.
+/// Taints that should have changed and have not: the server refuses the write, another writer undoes it, or nobody tries.
 pub fn undone(cluster: &Cluster, now: Time) -> Vec<Finding> {
     let rules: Vec<_> = cluster.rules.values().cloned().collect();
     let mut plans = plan_fleet(cluster, &rules, now);
     let mut found = Vec::new();
     for rule in rules.iter().filter(|rule| !rule.record.failed.is_empty()) {
         let failures: HashMap<_, _> = rule.record.failed.iter().map(|failure| (&failure.node_name, failure)).collect();
-        let is_refused = |(node, plan): &mut (Arc<Node>, Plan)| {
+        let is_listed = |(node, plan): &mut (Arc<Node>, Plan)| {
             failures.contains_key(&node.name) && plan.rules().any(|other| other.name == rule.name)
         };
-        let nodes: Vec<_> = plans.extract_if(.., is_refused).map(|(node, _)| node.name.clone()).collect();
-        if let Some(first) = nodes.first() {
+        let (contested, refused): (Vec<_>, Vec<_>) = plans
+            .extract_if(.., is_listed)
+            .map(|(node, _)| node.name.clone())
+            .partition(|name| failures[name].reason.as_deref() == Some(CONTESTED));
+        if let Some(first) = refused.first() {
             let message = format!("the controller cannot write to {first}: {}", failures[first].cause());
             let fix = Some(kubectl(["get", "validatingadmissionpolicies,validatingwebhookconfigurations"]));
             let finding = Finding::new("write-failed", Severity::Error, message);
-            found.push(Finding { rule: Some(rule.name.clone()), nodes, fix, ..finding });
+            found.push(Finding { rule: Some(rule.name.clone()), nodes: refused, fix, ..finding });
+        }
+        if let Some(first) = contested.first() {
+            let finding = Finding::new("contested-taint", Severity::Error, failures[first].cause());
+            let note = "the controller tries less and less often; make that writer leave the taint to the rule";
+            found.push(Finding {
+                rule: Some(rule.name.clone()),
+                details: vec![Remark::plain("note", note)],
+                fix: Some(kubectl(["get", "node", first, "-o", "yaml", "--show-managed-fields"])),
+                nodes: contested,
+                ..finding
+            });
         }
     }
     found.extend(not_enforced(cluster, &rules, plans, now));
@@ -55,7 +72,12 @@ fn not_enforced(cluster: &Cluster, rules: &[Arc<Rule>], plans: Vec<(Arc<Node>, P
             let wait = if verdict.met { rule.brakes.release_after } else { rule.brakes.hold_after };
             Some(after(steady_since(rule, node, verdict.met, now)?, wait.unwrap_or_default()))
         });
+        // A controller counts waits and silences from what it saw, and it may have started a moment ago.
+        let waits = [rule.brakes.hold_after, rule.brakes.release_after, rule.brakes.stale_after];
+        let longest_wait = waits.into_iter().flatten().fold(TimeDelta::zero(), |sum, wait| sum + wait);
+        let still_watching = |lease: &Lease| lease.acquired.is_some_and(|at| now < after(at, longest_wait));
         match leader {
+            Some(lease) if !longest_wait.is_zero() && still_watching(lease) => false,
             Some(_) => seen.max(claimed).max(rule.created).is_none_or(|cause| now - cause >= BUSY),
             None if saved || !rule.has_finalizer() => seen.is_none_or(|cause| now - cause >= UNSEEN),
             None => seen.max(claimed).is_none_or(|cause| now - cause >= UNSEEN),

@@ -7,6 +7,7 @@ mod nodes;
 mod rules;
 mod spelling;
 mod taints;
+mod unreadable;
 mod unreported;
 
 use std::cmp::Reverse;
@@ -38,6 +39,7 @@ pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
             found.extend(nodes::held(cluster, rule, &selected, &found, now));
         }
     }
+    found.extend(unreadable::unreadable(cluster));
     found.extend(enforcement::undone(cluster, now));
     found.extend(taints::orphans(cluster, now));
     found.extend(taints::lingering(cluster, now));
@@ -81,7 +83,15 @@ pub fn blind_spots(cluster: &Cluster) -> Vec<Remark> {
 
 /// Among equals, a cause comes before its symptoms, and then the one with more nodes.
 pub fn worst_first(mut findings: Vec<Finding>) -> Vec<Finding> {
-    const CAUSES: [&str; 5] = ["deadlock", "write-failed", "not-enforced", "broken-rule", "unreported-condition"];
+    const CAUSES: [&str; 7] = [
+        "deadlock",
+        "unreadable",
+        "write-failed",
+        "contested-taint",
+        "not-enforced",
+        "broken-rule",
+        "unreported-condition",
+    ];
     findings.sort_by_key(|finding| {
         let rank = CAUSES.iter().position(|kind| *kind == finding.kind).unwrap_or(CAUSES.len());
         (Reverse(finding.severity), rank, Reverse(finding.nodes.len()))

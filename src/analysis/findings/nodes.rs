@@ -17,7 +17,7 @@ use crate::{
     gate::{checks, evaluate, held_since, unmet_conditions},
     model::{
         Cluster, Condition, HOLD_AFTER, Mode, Node, RELEASE_AFTER, Remark, Rule, STALE_AFTER, Severity, Since, Status,
-        Time, Tone, age,
+        Time, Tone, after, age,
     },
 };
 
@@ -83,7 +83,12 @@ fn has_beaten(condition: &Condition) -> bool {
 
 pub fn stale(cluster: &Cluster, rule: &Rule, selected: &[&Node], now: Time) -> Vec<Finding> {
     let watched = watched(rule, selected, now);
-    let is_silent = |condition: &Condition| condition.heartbeat.is_some_and(|beat| now - beat > SILENCE);
+    // A heartbeat that we saw arrive beats the reporter's own clock.
+    let last_beat = |condition: &Condition| {
+        let claimed = condition.heartbeat.map(|beat| after(beat, TimeDelta::seconds(-cluster.server_ahead)));
+        condition.heard.or(claimed)
+    };
+    let is_silent = |condition: &Condition| last_beat(condition).is_some_and(|beat| now - beat > SILENCE);
     let findings = rule.spec.conditions.iter().enumerate().filter_map(|(i, need)| {
         let reported: Vec<_> = watched.iter().filter_map(|node| Some((*node, node.condition(&need.kind)?))).collect();
         let beaten = reported.iter().filter(|(_, condition)| has_beaten(condition));
@@ -108,7 +113,7 @@ pub fn stale(cluster: &Cluster, rule: &Rule, selected: &[&Node], now: Time) -> V
         };
         Some(Finding {
             nodes: names(&nodes),
-            since: conditions.iter().filter_map(|it| it.heartbeat).min().map(|at| Since { at, estimate: false }),
+            since: conditions.iter().filter_map(|it| last_beat(it)).min().map(|at| Since { at, estimate: false }),
             details: vec![Remark::plain("effect", effect), report.remark],
             fix: report.fix,
             ..Finding::new("stale", Severity::Warning, format!("the heartbeat of {} has stopped", need.kind))

@@ -10,15 +10,21 @@ use crate::{
         reporters::{is_named, named_reporters},
     },
     gate::{lint, outcome, selected_and_held},
-    model::{Cluster, Kind, MAX_HELD, Node, REPORTER, Remark, Requirement, Rule, Severity, Str, Time, count, some_of},
+    model::{
+        Cluster, Defect, Kind, MAX_HELD, Node, REPORTER, Remark, Requirement, Rule, Severity, Str, Time, count, some_of,
+    },
 };
 
 pub fn defects(cluster: &Cluster, rule: &Rule) -> Vec<Finding> {
     let edit = || Some(kubectl(["edit", "nodereadinessrule", &rule.name]));
     let mut found = Vec::new();
     if let Some(defect) = &rule.defect {
+        let note = match defect {
+            Defect::Unknown(_) => "the cluster's CRD is newer: upgrade nodegate, or write the rule without it",
+            Defect::Selector(_) | Defect::TaintValue(_) => "the spec is immutable: replace the rule",
+        };
         found.push(Finding {
-            details: vec![Remark::plain("note", "the spec is immutable: replace the rule")],
+            details: vec![Remark::plain("note", note)],
             fix: Some(kubectl(["get", "nodereadinessrule", &rule.name, "-o", "yaml"])),
             ..Finding::new("broken-rule", Severity::Error, defect.to_string())
         });

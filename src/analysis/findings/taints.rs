@@ -58,7 +58,7 @@ pub fn orphan_reason(cluster: &Cluster, node: &Node, taint: &Taint) -> Option<St
 /// A cluster without the CRD has no rules, while files without rules may only lack them.
 pub fn knows_the_rules(cluster: &Cluster) -> bool {
     let feed = cluster.feed(Kind::Rules);
-    feed.listed || feed.cause() == Some(Cause::Absent) && cluster.saved_at.is_none()
+    feed.listed && feed.unreadable.is_empty() || feed.cause() == Some(Cause::Absent) && cluster.saved_at.is_none()
 }
 
 fn tainted_since(node: &Node, taint: &Taint) -> Option<Since> {

@@ -176,7 +176,7 @@ pub(super) fn marks<'a>(node: &'a Node, wanted: impl Fn(Field, &Str) -> bool) ->
             writer: owner.map(|writer| writer.manager.clone()),
             route: if owner.is_some_and(|writer| writer.via_status) { Route::Status } else { Route::Unstated },
         };
-        Mark { node: &node.name, field, key, value, origin, time: owner.and_then(|writer| writer.time) }
+        Mark { node: &node.name, field, key, value, origin, time: owner.and_then(|writer| writer.time.time()) }
     })
 }
 

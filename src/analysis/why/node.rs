@@ -153,6 +153,7 @@ fn standing(rule: &Rule, node: &Node, verdict: Verdict, now: Time) -> (String, T
             ("a dry run, which would hold it".into(), Tone::Warning)
         }
         _ if rule.spec.dry_run => ("a dry run, which would leave it open".into(), Tone::Quiet),
+        (Standing::AwaitsHeartbeat, _) => ("it is left as it is until the next heartbeat".into(), Tone::Warning),
         (Standing::Met, false) => ("released".into(), Tone::Good),
         (Standing::Met, true) => ("it passes, but no controller has lifted the taint yet".into(), Tone::Warning),
         (Standing::ReleaseDue(at), _) => (format!("it passes, and is released in {}", left(at)), Tone::Warning),

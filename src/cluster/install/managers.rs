@@ -53,7 +53,7 @@ fn declared_manager(metadata: &Value) -> Option<String> {
     MARKS.iter().find(|(key, _)| has(key)).map(|(_, manager)| (*manager).into())
 }
 
-/// A field manager, other than kubectl and nodegate, that owns the field at `path`.
+/// A field manager, other than a person's client, that owns the field at `path`.
 fn tool_behind(metadata: &Value, path: &[&str]) -> Option<String> {
     let owns = |entry: &&Value| !path.iter().fold(&entry["fieldsV1"], |fields, name| &fields[name]).is_null();
     let mut managers = managed_fields(metadata).filter(owns).filter_map(|entry| entry["manager"].as_str());
@@ -65,5 +65,7 @@ fn managed_fields(metadata: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn is_by_hand(manager: &str) -> bool {
-    manager == "nodegate" || manager.starts_with("kubectl")
+    // A tool that goes on managing an object gives its own name, and not that of an HTTP library.
+    const PEOPLE: [&str; 6] = ["nodegate", "k9s", "curl", "python-requests", "Python-urllib", "unknown"];
+    PEOPLE.contains(&manager) || manager.starts_with("kubectl")
 }

@@ -1,6 +1,7 @@
 //! Whether the server admits a Deployment's pods. It accepts the Deployment either way.
 //!
-//! A dry run of a pod would not tell: policies may depend on who asks, and a quota on how many pods there are.
+//! Its ReplicaSet knows best: policies may depend on who asks, and a quota on how many pods there are. Where no
+//! controller manager runs, a dry run of a pod is the next best.
 
 use std::time::Duration;
 
@@ -11,16 +12,22 @@ use tokio::time::{Instant, sleep};
 use super::{InstallError, Manifest, cannot};
 use crate::cluster::{Api, Call};
 
+/// A controller manager has noticed a Deployment by then.
+const NOTICING: Duration = Duration::from_secs(5);
 const CREATING: Duration = Duration::from_secs(60);
 /// A refusal may only mean that admission has yet to see the ServiceAccount or the quota.
 const REFUSAL_GRACE: Duration = Duration::from_secs(15);
 
 /// Returns once the pods that the rollout has asked for exist. They need not be running.
 pub(super) async fn await_pods(api: &Api, deployment: &Manifest) -> Result<(), InstallError> {
-    let deadline = Instant::now() + CREATING;
+    let started = Instant::now();
     let mut first_refused = None;
     loop {
-        let replica_set = current_replica_set(api, deployment).await?.unwrap_or_default();
+        let stored: Value = api.get(&deployment.path()).await.map_err(cannot(format!("read {deployment}")))?;
+        if stored["status"]["observedGeneration"].is_null() && started.elapsed() > NOTICING {
+            return try_a_pod(api, deployment).await;
+        }
+        let replica_set = current_replica_set(api, deployment, &stored).await?.unwrap_or_default();
         let replicas = |part: &str| replica_set[part]["replicas"].as_u64().unwrap_or(0);
         if replicas("spec") > 0 && replicas("status") >= replicas("spec") {
             return Ok(());
@@ -35,7 +42,7 @@ pub(super) async fn await_pods(api: &Api, deployment: &Manifest) -> Result<(), I
                      Run `nodegate install` again once that is put right, or `nodegate uninstall --keep-rules`."
                 )));
             }
-        } else if Instant::now() > deadline {
+        } else if started.elapsed() > CREATING {
             return Err(InstallError::Blocked(format!(
                 "{deployment} has no new pods after {} s; check that it is not paused, and that \
                  kube-controller-manager is running",
@@ -46,9 +53,17 @@ pub(super) async fn await_pods(api: &Api, deployment: &Manifest) -> Result<(), I
     }
 }
 
+async fn try_a_pod(api: &Api, deployment: &Manifest) -> Result<(), InstallError> {
+    let template = &deployment.0["spec"]["template"];
+    let metadata = json!({"generateName": "nodegate-", "labels": template["metadata"]["labels"]});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]});
+    let namespace = deployment.0["metadata"]["namespace"].as_str().unwrap_or_default();
+    let call = Call::create(format!("/api/v1/namespaces/{namespace}/pods"), &pod).dry_run();
+    api.send(call).await.map(drop).map_err(cannot(format!("create a pod of {deployment}")))
+}
+
 /// `None` until the Deployment's controller has caught up with it.
-async fn current_replica_set(api: &Api, deployment: &Manifest) -> Result<Option<Value>, InstallError> {
-    let stored: Value = api.get(&deployment.path()).await.map_err(cannot(format!("read {deployment}")))?;
+async fn current_replica_set(api: &Api, deployment: &Manifest, stored: &Value) -> Result<Option<Value>, InstallError> {
     if stored["status"]["observedGeneration"].as_u64() < stored["metadata"]["generation"].as_u64() {
         return Ok(None);
     }

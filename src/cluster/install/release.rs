@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::{InstallError, cannot, managers::rule_manager};
 use crate::{
-    cluster::{Api, ApiError, Call, Optional, list, patch_at, paths},
-    gate::{Ledger, Plan, plan},
+    cluster::{Api, ApiError, Call, Listing, Optional, list, patch_at, paths},
+    gate::{Ledger, Plan, plan, put_there},
     model::{FINALIZER, Node, Rule, Str, Taint},
 };
 
@@ -19,13 +19,13 @@ const WRITES_IN_FLIGHT: usize = 8;
 const ROUNDS: usize = 20;
 
 /// None, where there is no CRD.
-pub(super) async fn rules(api: &Api) -> Result<Vec<Arc<Rule>>, InstallError> {
+pub(super) async fn rules(api: &Api) -> Result<Listing<Arc<Rule>>, InstallError> {
     let listed = list(api, paths::RULES.into(), drop).await.optional().map_err(cannot("list the rules"))?;
-    Ok(listed.unwrap_or_default().0)
+    Ok(listed.unwrap_or_default())
 }
 
-pub(super) async fn nodes(api: &Api) -> Result<Vec<Node>, InstallError> {
-    Ok(list(api, paths::NODES.into(), drop).await.map_err(cannot("list the nodes"))?.0)
+pub(super) async fn nodes(api: &Api) -> Result<Listing<Node>, InstallError> {
+    list(api, paths::NODES.into(), drop).await.map_err(cannot("list the nodes"))
 }
 
 /// By uid, who manages each rule that is not ours to delete.
@@ -36,7 +36,8 @@ pub(super) async fn rule_managers(api: &Api) -> Result<HashMap<String, String>, 
     }
     let listed = list::<Object>(api, paths::RULES.into(), drop).await.optional().map_err(cannot("list the rules"))?;
     let managed = |Object { metadata }| Some((metadata["uid"].as_str()?.to_owned(), rule_manager(&metadata)?));
-    Ok(listed.unwrap_or_default().0.into_iter().filter_map(managed).collect())
+    let objects = listed.unwrap_or_default().whole().map_err(cannot("list the rules"))?;
+    Ok(objects.into_iter().filter_map(managed).collect())
 }
 
 /// Which taints come off when some rules are deleted and the others stay.
@@ -56,7 +57,10 @@ impl Cleanup {
         let now = Utc::now();
         let staying = plan(node, &self.staying, self, now).release;
         let mut plan = plan(node, &self.going, self, now);
-        plan.release.retain(|rule| !belongs_to_any(&rule.spec.taint, &staying));
+        let (left_on, lifted): (Vec<_>, _) =
+            plan.release.into_iter().partition(|rule| belongs_to_any(&rule.spec.taint, &staying));
+        plan.release = lifted;
+        plan.disown.extend(left_on.into_iter().filter(|rule| put_there(rule, node)));
         plan
     }
 
@@ -72,7 +76,7 @@ impl Ledger for Cleanup {
         rule.recorded_as_held(node) || !rule.spec.dry_run && self.abandons(&rule.spec.taint)
     }
 
-    fn has_room(&self, _: &Rule) -> bool {
+    fn has_room(&self, _: &Rule, _: &Node) -> bool {
         false
     }
 }
@@ -110,8 +114,8 @@ pub(super) async fn set_finalizer(api: &Api, rule: &Rule, wanted: bool) -> Resul
 /// Returns once a fresh list shows no node with a taint to lift.
 pub(super) async fn lift_taints(api: &Api, cleanup: &Cleanup) -> Result<(), InstallError> {
     for _ in 0..ROUNDS {
-        let mut held = nodes(api).await?;
-        held.retain(|node| !cleanup.plan(node).is_empty());
+        let mut held = nodes(api).await?.objects;
+        held.retain(|node| cleanup.plan(node).actions().next().is_some());
         if held.is_empty() {
             return Ok(());
         }

@@ -10,8 +10,8 @@ use super::{
     release::{self, Cleanup},
 };
 use crate::{
-    cluster::Api,
-    model::{Lease, Rule, Str, some_of},
+    cluster::{Api, Listing},
+    model::{Kind, Lease, Rule, Str, Unreadable, some_of},
 };
 
 /// A little longer than the pods' grace period.
@@ -26,6 +26,8 @@ pub struct Removal {
     pub rules: Vec<Arc<Rule>>,
     /// The rules that stay with their taints, and who manages each.
     pub kept_rules: Vec<(Arc<Rule>, String)>,
+    /// Rules and nodes that cannot be read, and so stay as they are.
+    pub unreadable: Vec<(Kind, Unreadable)>,
     /// By rule, the nodes that lose its taint.
     pub released: BTreeMap<Str, Vec<Str>>,
     /// Readiness taints that no rule will lift, as `key:Effect`, and their nodes. They stay.
@@ -45,7 +47,9 @@ impl Removal {
             removal.survey_rules(api).await?;
             removal.survey_taints(api).await?;
         }
-        let rules_stay = keep_rules || !removal.kept_rules.is_empty();
+        let rules_stay = keep_rules
+            || !removal.kept_rules.is_empty()
+            || removal.unreadable.iter().any(|(kind, _)| *kind == Kind::Rules);
         for manifest in Setup::everything(&removal.namespace).into_iter().rev() {
             let Some(object) = find(api, &manifest).await? else { continue };
             match other_manager(&object.0) {
@@ -61,7 +65,8 @@ impl Removal {
     async fn survey_rules(&mut self, api: &Api) -> Result<(), InstallError> {
         let rules = release::rules(api).await?;
         let mut managers = release::rule_managers(api).await?;
-        for rule in rules {
+        self.unreadable.extend(rules.unreadable.into_iter().map(|rule| (Kind::Rules, rule)));
+        for rule in rules.objects {
             match managers.remove(&*rule.uid) {
                 // One that its manager has deleted only waits for the cleanup.
                 Some(manager) if !rule.deleting => self.kept_rules.push((rule, manager)),
@@ -77,7 +82,9 @@ impl Removal {
 
     async fn survey_taints(&mut self, api: &Api) -> Result<(), InstallError> {
         let cleanup = self.cleanup();
-        for node in release::nodes(api).await? {
+        let nodes = release::nodes(api).await?;
+        self.unreadable.extend(nodes.unreadable.into_iter().map(|node| (Kind::Nodes, node)));
+        for node in nodes.objects {
             let releasing = cleanup.plan(&node).release;
             for rule in &releasing {
                 self.released.entry(rule.name.clone()).or_default().push(node.name.clone());
@@ -147,7 +154,11 @@ impl Removal {
 
     /// Deleting the CRD would take a new rule with it unasked, and would hang on another's finalizer.
     async fn confirm_rules_gone(&self, api: &Api) -> Result<(), InstallError> {
-        let mut left = release::rules(api).await?;
+        let Listing { objects: mut left, unreadable, .. } = release::rules(api).await?;
+        if let Some(new) = unreadable.iter().find(|rule| self.unreadable.iter().all(|(_, known)| known.key != rule.key))
+        {
+            return Err(InstallError::Blocked(format!("the rule {} was created meanwhile", new.key)));
+        }
         left.retain(|rule| self.kept_rules.iter().all(|(kept, _)| kept.name != rule.name));
         let explained = left.iter().map(|rule| match rule.deleting {
             true => format!("{} waits for the finalizer {}", rule.name, some_of(&rule.finalizers, 3)),

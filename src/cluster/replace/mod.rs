@@ -67,6 +67,8 @@ pub fn obstacle(cluster: &Cluster, old: &Rule, new: &Rule) -> Option<String> {
     let involves_old = |twin: &&Arc<Rule>| twin.name == old.name || twin.annotations.get(REPLACES) == Some(&old.name);
     if old.deleting {
         Some(format!("{} is being deleted", old.name))
+    } else if let Some(Defect::Unknown(parts)) = &old.defect {
+        Some(format!("the new rule would lose what this version of nodegate does not know: {}", some_of(parts, 3)))
     } else if let Some(twin) = unfinished(cluster).iter().find(involves_old) {
         Some(format!("an earlier replacement is unfinished: resume it from {} first", twin.name))
     } else if new.spec.dry_run && !old.spec.dry_run {

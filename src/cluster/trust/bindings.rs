@@ -69,10 +69,11 @@ pub struct Grant {
 }
 
 pub(super) async fn grants(api: &Api) -> Result<Vec<Grant>, ApiError> {
-    let ((bindings, _), (roles, _)) = tokio::try_join!(
+    let (bindings, roles) = tokio::try_join!(
         list::<ClusterRoleBinding>(api, format!("/apis/{RBAC}/v1/clusterrolebindings"), |_| {}),
         list::<ClusterRole>(api, format!("/apis/{RBAC}/v1/clusterroles"), |_| {}),
     )?;
+    let (bindings, roles) = (bindings.whole()?, roles.whole()?);
     let rules: HashMap<_, _> = roles.into_iter().filter_map(|role| role.metadata.name.zip(role.rules)).collect();
     let mut grants = Vec::new();
     for binding in &bindings {

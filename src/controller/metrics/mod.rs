@@ -11,7 +11,6 @@ use std::{
     time::Duration,
 };
 
-use chrono::Utc;
 pub use page::{Histogram, Page, Type};
 use parking_lot::Mutex;
 
@@ -206,7 +205,7 @@ fn latest_transition(rule: &Rule, node: &Node) -> Option<Time> {
 
 impl Observer for Metrics {
     fn evaluated(&self, rule: &Rule, node: &Node, took: Duration) {
-        let now = Utc::now();
+        let now = self.store.now();
         self.count(rule, |tally| {
             tally.evaluated = Some(now);
             tally.evaluation.observe(took.as_secs_f64());
@@ -222,7 +221,7 @@ impl Observer for Metrics {
             changes.done += 1;
             if let Some(at) = latest_transition(rule, node) {
                 // The node's clock may be ahead of ours.
-                changes.latency.observe((Utc::now() - at).as_seconds_f64().max(0.0));
+                changes.latency.observe((self.store.now() - node.by_our_clock(at)).as_seconds_f64().max(0.0));
             }
         });
     }

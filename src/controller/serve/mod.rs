@@ -60,10 +60,10 @@ pub fn not_found() -> Response {
     text(StatusCode::NOT_FOUND, "not found")
 }
 
-/// `/healthz` and `/readyz`. An outage after the first lists fails neither: a restart would cure nothing.
+/// `/healthz` and `/readyz`. An outage fails only the second: a restart would cure nothing.
 pub fn probe(path: &str, cluster: &Cluster, stopping: bool) -> Response {
-    let unlisted = [Kind::Nodes, Kind::Rules].into_iter().find(|&kind| !cluster.feed(kind).listed);
-    match (path, unlisted) {
+    let unseen = [Kind::Nodes, Kind::Rules].into_iter().find(|&kind| !cluster.feed(kind).is_live());
+    match (path, unseen) {
         ("/readyz", _) if stopping => text(StatusCode::SERVICE_UNAVAILABLE, "stopping"),
         ("/readyz", Some(kind)) => {
             let outage = cluster.feed(kind).outage.as_ref().map(|outage| outage.message.clone());

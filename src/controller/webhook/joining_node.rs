@@ -43,6 +43,12 @@ pub fn read(object: &RawValue, cluster: &Cluster) -> Result<(Node, Outline), Unr
     let longest = cluster.rules.len() * LONGEST_WORD;
     let kept = named_entries(annotations, &bootstrap_keys.chain([HELD_BY]).collect(), longest)?;
     node.annotations = kept.into_iter().map(|(key, value)| (key, Str::unique(&value))).collect();
+    // With its quotes and escapes a value is longer than it is stored, so this errs towards leaving the note out.
+    raw::entries(annotations, |key, value| {
+        let size = key.len() + value.map_or(0, |value| value.get().len());
+        node.annotation_room = node.annotation_room.saturating_sub(size);
+        Ok(())
+    })?;
 
     let outline = Outline {
         has_annotations: annotations.is_some(),
@@ -139,7 +145,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        gate::{SnapshotLedger, plan},
+        gate::{Extras, Plan, SnapshotLedger, plan},
         model::{Rule, Time},
     };
 
@@ -157,8 +163,10 @@ mod tests {
         let mut cluster = Cluster::default();
         cluster.load(vec![rule("a", "continuous"), rule("b", "bootstrap-only")]);
         let ledger = SnapshotLedger::new(&cluster, cluster.rules.values());
-        let patch =
-            |node: &Node| plan(node, cluster.rules.values(), &ledger, Time::UNIX_EPOCH).patch(node, Time::UNIX_EPOCH);
+        let patch = |node: &Node| {
+            Plan { extras: Extras::Note, ..plan(node, cluster.rules.values(), &ledger, Time::UNIX_EPOCH) }
+                .patch(node, Time::UNIX_EPOCH)
+        };
         let taint = |key: &str, effect: &str| json!({"key": key, "effect": effect});
         let taints = [
             taint("own", "NoExecute"),

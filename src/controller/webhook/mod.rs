@@ -29,7 +29,7 @@ const UPLOAD: Duration = Duration::from_secs(10);
 
 pub struct Webhooks {
     validator: validate::Validator,
-    joins: join::Joins,
+    store: Store,
 }
 
 struct Question<'a> {
@@ -54,7 +54,7 @@ impl Webhooks {
     pub const BUDGET: usize = 16 << 20;
 
     pub fn new(api: Api, store: Store) -> Self {
-        Self { validator: validate::Validator::new(api), joins: join::Joins::new(store) }
+        Self { validator: validate::Validator::new(api), store }
     }
 
     pub async fn answer(&self, request: Request) -> Response {
@@ -73,7 +73,7 @@ impl Webhooks {
             Err(error) => return text(StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}")),
         };
         let answer = match path {
-            JOIN_PATH => self.joins.admit(&question, chrono::Utc::now()),
+            JOIN_PATH => join::admit(&self.store.snapshot(), &question, self.store.now()),
             _ => self.validator.admit(&question).await,
         };
         respond(StatusCode::OK, "application/json", answer.into_review(&question.uid).to_string())

@@ -6,12 +6,10 @@
 use serde_json::{Map, Value, json, value::RawValue};
 
 use super::raw::{self, LONGEST_WORD, Raw, Unreadable};
-use crate::model::{Brakes, Requirement, Rule, Selector, Str};
+use crate::model::{ANNOTATION_BYTES, Brakes, Requirement, Rule, Selector, Str};
 
 /// The CRD's limit.
 const MOST_CONDITIONS: usize = 32;
-/// The API server's limit on all of an object's annotations.
-const ANNOTATION_BYTES: usize = 256 << 10;
 const MOST_ENTRIES: usize = 1000;
 /// Ten for each node of the largest cluster that Kubernetes supports.
 const MOST_VALUES: usize = 50_000;

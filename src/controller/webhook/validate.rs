@@ -60,7 +60,7 @@ impl Validator {
         }
         *listed = None;
         let asked = Instant::now();
-        let (rules, _) = list::<Rule>(&self.api, paths::RULES.into(), drop).await?;
+        let rules = list::<Rule>(&self.api, paths::RULES.into(), drop).await?.objects;
         Ok(listed.insert((asked, rules.into())).1.clone())
     }
 }

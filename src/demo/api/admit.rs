@@ -9,7 +9,9 @@ use super::{
     resource::{EVENTS, NODES, PODS, RULES, Resource},
     view::to_core_event,
 };
-use crate::model::{Effect, READINESS_PREFIX, RuleSpec, Status, Taint, is_label_key, is_label_value, is_subdomain};
+use crate::model::{
+    ANNOTATION_BYTES, Effect, READINESS_PREFIX, RuleSpec, Status, Taint, is_label_key, is_label_value, is_subdomain,
+};
 
 /// The taint that the server puts on every new node, for the node lifecycle controller to lift.
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -86,6 +88,10 @@ fn metadata_defect(resource: &Resource, old: Option<&Value>, metadata: &Value) -
     let lenient = *resource == EVENTS || resource.kind.contains("Role");
     if name.is_empty() || name.contains('/') || !(lenient || is_subdomain(name)) {
         return Some(format!("metadata.name: Invalid value: {name:?}: not a lowercase RFC 1123 subdomain"));
+    }
+    let annotations = metadata["annotations"].as_object().into_iter().flatten();
+    if annotations.map(|(key, value)| key.len() + text(value).len()).sum::<usize>() > ANNOTATION_BYTES {
+        return Some(format!("metadata.annotations: Too long: may not be more than {ANNOTATION_BYTES} bytes"));
     }
     for (key, value) in metadata["labels"].as_object().into_iter().flatten() {
         if !is_label_key(key) || !value.as_str().is_some_and(is_label_value) {

@@ -24,13 +24,15 @@ use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
 use serde_json::{Value, json};
 
+pub use self::store::Backup;
 pub(super) use self::{admit::NOT_READY, request::text, resource::collection_of};
 use self::{failure::Failure, request::Target, store::Store};
+use crate::cluster::Clock;
 
 /// The Kubernetes release that this server and the fleet's kubelets claim to be.
 pub(super) const VERSION: &str = "v1.34.3";
 
-type Body = UnsyncBoxBody<Bytes, Infallible>;
+pub type Body = UnsyncBoxBody<Bytes, Infallible>;
 
 /// Clones share one cluster, which starts with the built-in namespaces and nothing else.
 #[derive(Clone)]
@@ -46,7 +48,11 @@ impl Default for MemoryApi {
 
 impl MemoryApi {
     pub fn new() -> Self {
-        Self { store: Arc::new(Store::new()) }
+        Self::with_clock(Clock::default())
+    }
+
+    pub fn with_clock(clock: Clock) -> Self {
+        Self { store: Arc::new(Store::new(clock)) }
     }
 
     /// Needs a tokio runtime, as every `kube::Client` does.
@@ -78,14 +84,29 @@ impl MemoryApi {
         self.store.forget_history();
     }
 
+    pub fn back_up(&self) -> Backup {
+        self.store.back_up()
+    }
+
+    /// Ends every watch and goes back to the objects and the resourceVersion of `backup`, as a restore of etcd does.
+    pub fn roll_back(&self, backup: &Backup) {
+        self.store.roll_back(backup);
+    }
+
     /// Stores an object unchecked, with its status and its creation time, so that the fleet can have a past.
     /// Returns its uid, which is the same whenever the same objects are restored in the same order.
     pub(super) fn restore(&self, object: &mut Value) -> String {
         write::restore(&self.store, object)
     }
 
-    fn serve(&self, head: &Parts, body: &[u8]) -> Response<Body> {
-        self.route(head, body).unwrap_or_else(|failure| whole(failure.code, failure.status().to_string()))
+    /// Answers one request at once.
+    pub fn serve(&self, head: &Parts, body: &[u8]) -> Response<Body> {
+        let mut response =
+            self.route(head, body).unwrap_or_else(|failure| whole(failure.code, failure.status().to_string()));
+        if let Ok(date) = self.store.clock.now().to_rfc2822().try_into() {
+            response.headers_mut().insert(header::DATE, date);
+        }
+        response
     }
 
     fn route(&self, head: &Parts, body: &[u8]) -> Result<Response<Body>, Failure> {

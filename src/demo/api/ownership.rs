@@ -1,4 +1,4 @@
-//! `managedFields`, for the fields whose writers nodegate asks about: labels, annotations and a rule's status.
+//! `managedFields`, for the fields whose writers nodegate asks about: labels, annotations, taints and a rule's status.
 
 use serde_json::{Value, json};
 
@@ -58,14 +58,23 @@ impl Claim<'_> {
                 changed |= after[key] != before[key];
             }
         }
-        if *self.target.resource == RULES && old["status"] != new["status"] {
-            entries.iter_mut().for_each(|entry| disown(&mut entry["fieldsV1"], &["f:status"]));
-            own(&mut ours["fieldsV1"], &["f:status"]);
-            changed = true;
+        let (pointer, path): (_, &[&str]) = if *self.target.resource == RULES {
+            ("/status", &["f:status"])
+        } else {
+            ("/spec/taints", &["f:spec", "f:taints"])
+        };
+        if old.pointer(pointer) != new.pointer(pointer) {
+            for entry in entries.iter_mut().chain([&mut ours]) {
+                disown(&mut entry["fieldsV1"], path);
+            }
+            if new.pointer(pointer).is_some() {
+                own(&mut ours["fieldsV1"], path);
+                changed = true;
+            }
         }
         if old.is_null() {
             // The creator owns more than is tracked here, which keeps its entry and so the list alive.
-            own(&mut ours["fieldsV1"], &["f:spec"]);
+            own(&mut ours["fieldsV1"], &["f:spec", "."]);
         }
         if changed {
             ours["time"] = self.time.into();

@@ -41,9 +41,10 @@ pub fn watch(store: &Arc<Store>, target: &Target) -> Result<stream::BoxStream<'s
     let (filter, view) = (Filter::of(target)?, target.view);
     let seconds = target.number("timeoutSeconds")?.filter(|&seconds| seconds > 0).unwrap_or(u64::MAX);
     let mut collection = store.lock(target.resource);
-    let backlog = match target.number("resourceVersion")? {
-        None | Some(0) => collection.matching(&filter).into_iter().map(|object| ("ADDED", object)).collect(),
-        Some(version) => match collection.since(version, &filter) {
+    let after = target.number("resourceVersion")?.unwrap_or(0);
+    let backlog = match after {
+        0 => collection.matching(&filter).into_iter().map(|object| ("ADDED", object)).collect(),
+        version => match collection.since(version, &filter) {
             Some(events) => events,
             None => {
                 let expired = Failure::new(410, "Expired", format!("too old resource version: {version}"));
@@ -52,7 +53,8 @@ pub fn watch(store: &Arc<Store>, target: &Target) -> Result<stream::BoxStream<'s
         },
     };
     let watch = Watch {
-        events: collection.subscribe(filter),
+        events: collection.subscribe(filter, after),
+        after,
         deadline: Some(Instant::now() + Duration::from_secs(seconds.min(LONGEST_WATCH_SECONDS))),
         wants_bookmark: target.flag("allowWatchBookmarks"),
         bookmark: None,
@@ -67,6 +69,7 @@ pub fn watch(store: &Arc<Store>, target: &Target) -> Result<stream::BoxStream<'s
 
 struct Watch {
     events: mpsc::Receiver<Event>,
+    after: u64,
     /// `None` once it has passed.
     deadline: Option<Instant>,
     wants_bookmark: bool,
@@ -99,7 +102,7 @@ impl Watch {
         }
         let collection = self.store.lock(self.resource);
         // A watcher that was cut off has missed events, which a bookmark would hide.
-        if self.wants_bookmark && !self.events.is_closed() {
+        if self.wants_bookmark && !self.events.is_closed() && collection.version() >= self.after {
             let (api_version, kind) = self.view.type_of(self.resource);
             let metadata = json!({"resourceVersion": collection.version().to_string()});
             let mark = json!({"kind": kind, "apiVersion": api_version, "metadata": metadata});

@@ -19,6 +19,7 @@ use super::{
     request::set,
     resource::{self, Resource},
 };
+use crate::cluster::Clock;
 
 /// History takes up to this many bytes, or a quarter of what the objects take if that is more.
 const HISTORY_BYTES: usize = 512 << 10;
@@ -30,21 +31,29 @@ const WATCHER_BACKLOG: usize = 1 << 16;
 const EVENTS_KEPT: usize = 2000;
 
 pub struct Store {
+    pub clock: Clock,
     /// One counter for all resources, as in etcd. It moves only under the lock of the collection that changes.
-    clock: Arc<AtomicU64>,
+    counter: Arc<AtomicU64>,
     /// In the order of [`resource::ALL`].
     collections: Vec<Mutex<Collection>>,
 }
 
+/// All objects at one moment, as in a snapshot of etcd.
+pub struct Backup {
+    version: u64,
+    objects: Vec<BTreeMap<Box<str>, Bytes>>,
+}
+
 impl Store {
-    pub fn new() -> Self {
-        let clock = Arc::new(AtomicU64::new(1));
+    pub fn new(clock: Clock) -> Self {
+        let counter = Arc::new(AtomicU64::new(1));
         let collection = |resource: &Resource| Collection {
-            clock: clock.clone(),
+            counter: counter.clone(),
             arrivals: (*resource == resource::EVENTS).then(VecDeque::new),
             ..Collection::default()
         };
-        let store = Self { collections: resource::ALL.iter().map(collection).map(Mutex::new).collect(), clock };
+        let store =
+            Self { collections: resource::ALL.iter().map(collection).map(Mutex::new).collect(), counter, clock };
         for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
             let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
             store.lock(&resource::NAMESPACES).put(&key("", name), namespace);
@@ -57,8 +66,28 @@ impl Store {
         self.collections[index.expect("every resource is in the table")].lock()
     }
 
+    pub fn back_up(&self) -> Backup {
+        let objects = self.collections.iter().map(|collection| collection.lock().objects.clone()).collect();
+        Backup { version: self.counter.load(Ordering::SeqCst), objects }
+    }
+
+    pub fn roll_back(&self, backup: &Backup) {
+        self.counter.store(backup.version, Ordering::SeqCst);
+        for (collection, objects) in self.collections.iter().zip(&backup.objects) {
+            let mut collection = collection.lock();
+            *collection = Collection {
+                counter: self.counter.clone(),
+                objects: objects.clone(),
+                object_bytes: objects.values().map(Bytes::len).sum(),
+                forgotten: backup.version,
+                arrivals: collection.arrivals.as_ref().map(|_| objects.keys().cloned().collect()),
+                ..Collection::default()
+            };
+        }
+    }
+
     pub fn forget_history(&self) {
-        let now = self.clock.fetch_add(1, Ordering::SeqCst) + 1;
+        let now = self.counter.fetch_add(1, Ordering::SeqCst) + 1;
         for collection in &self.collections {
             let mut collection = collection.lock();
             collection.watchers.clear();
@@ -107,16 +136,23 @@ impl Change {
     }
 }
 
+struct Watcher {
+    filter: Filter,
+    /// It hears only of later versions, even if the store has yet to reach this one.
+    after: u64,
+    events: mpsc::Sender<Event>,
+}
+
 #[derive(Default)]
 pub struct Collection {
-    clock: Arc<AtomicU64>,
+    counter: Arc<AtomicU64>,
     objects: BTreeMap<Box<str>, Bytes>,
     object_bytes: usize,
     history: VecDeque<Change>,
     history_bytes: usize,
     /// A watch cannot start before this version.
     forgotten: u64,
-    watchers: Vec<(Filter, mpsc::Sender<Event>)>,
+    watchers: Vec<Watcher>,
     /// The keys in order of creation, for the one collection that drops its oldest.
     arrivals: Option<VecDeque<Box<str>>>,
 }
@@ -124,7 +160,7 @@ pub struct Collection {
 impl Collection {
     /// No change to this collection has a later version.
     pub fn version(&self) -> u64 {
-        self.clock.load(Ordering::SeqCst)
+        self.counter.load(Ordering::SeqCst)
     }
 
     pub fn get(&self, key: &str) -> Option<&Bytes> {
@@ -143,10 +179,10 @@ impl Collection {
         (version >= self.forgotten).then(|| later.filter_map(|change| change.seen_through(filter)).collect())
     }
 
-    pub fn subscribe(&mut self, filter: Filter) -> mpsc::Receiver<Event> {
-        let (sender, receiver) = mpsc::channel(WATCHER_BACKLOG);
-        self.watchers.retain(|(_, watcher)| !watcher.is_closed());
-        self.watchers.push((filter, sender));
+    pub fn subscribe(&mut self, filter: Filter, after: u64) -> mpsc::Receiver<Event> {
+        let (events, receiver) = mpsc::channel(WATCHER_BACKLOG);
+        self.watchers.retain(|watcher| !watcher.events.is_closed());
+        self.watchers.push(Watcher { filter, after, events });
         receiver
     }
 
@@ -171,14 +207,14 @@ impl Collection {
     }
 
     fn stamp(&self, object: &mut Value) -> (u64, Bytes) {
-        let version = self.clock.fetch_add(1, Ordering::SeqCst) + 1;
+        let version = self.counter.fetch_add(1, Ordering::SeqCst) + 1;
         set(&mut object["metadata"], "resourceVersion", version.to_string().into());
         (version, encode(object))
     }
 
     fn record(&mut self, change: Change) {
-        self.watchers.retain(|(filter, watcher)| {
-            change.seen_through(filter).is_none_or(|event| watcher.try_send(event).is_ok())
+        self.watchers.retain(|Watcher { filter, after, events }| {
+            change.version <= *after || change.seen_through(filter).is_none_or(|event| events.try_send(event).is_ok())
         });
         self.object_bytes -= change.before.as_ref().map_or(0, Bytes::len);
         self.history_bytes += change.after.len();

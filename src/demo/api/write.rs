@@ -1,7 +1,7 @@
 //! Create, replace, patch, bind and delete.
 
 use bytes::Bytes;
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::{
@@ -43,7 +43,7 @@ fn insert(store: &Store, target: &Target, mut object: Value, applied: Option<&Va
         let suffix: String = std::iter::repeat_with(fastrand::lowercase).take(5).collect();
         metadata["name"] = format!("{prefix}{suffix}").into();
     }
-    let created = stamp(Utc::now());
+    let created = stamp(store.clock.now());
     SERVER_FIELDS.iter().for_each(|field| set(metadata, field, Value::Null));
     metadata["uid"] = uid(&mut fastrand::Rng::new()).into();
     metadata["creationTimestamp"] = created.as_str().into();
@@ -128,7 +128,7 @@ fn update(
         return Err(Failure::invalid(resource, target.name, "metadata.uid: Invalid value: field is immutable"));
     }
     keep_what_is_not_the_writers(target, &old, &mut new);
-    Claim { target, applied, time: &stamp(Utc::now()) }.record(&old, &mut new)?;
+    Claim { target, applied, time: &stamp(store.clock.now()) }.record(&old, &mut new)?;
     admit::validate(resource, Some(&old), &new)?;
 
     if new == old {
@@ -173,7 +173,7 @@ pub fn delete(store: &Store, target: &Target, body: &[u8]) -> Written {
     let grace = if runs { u32::try_from(grace).unwrap_or(u32::MAX) } else { 0 };
     let mut new = old.clone();
     if old["metadata"]["deletionTimestamp"].is_null() {
-        new["metadata"]["deletionTimestamp"] = stamp(after(Utc::now(), TimeDelta::seconds(grace.into()))).into();
+        new["metadata"]["deletionTimestamp"] = stamp(after(store.clock.now(), TimeDelta::seconds(grace.into()))).into();
         next_generation(&mut new);
     }
     if old["metadata"]["deletionGracePeriodSeconds"].as_u64().is_none_or(|before| u64::from(grace) < before) {

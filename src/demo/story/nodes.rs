@@ -2,6 +2,7 @@
 
 use chrono::TimeDelta;
 use fastrand::Rng;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -10,7 +11,8 @@ use super::{
 };
 use crate::{
     demo::api::VERSION,
-    model::{BOOTSTRAP_PREFIX, HELD_BY, Mode, Time, stamp},
+    gate::mark,
+    model::{BOOTSTRAP_PREFIX, HELD_BY, Mode, Taint, Time, stamp},
 };
 
 pub const FIPS_LABEL: &str = "node-restriction.kubernetes.io/fips";
@@ -98,6 +100,7 @@ impl Member {
         let mut taints: Vec<_> =
             dedicated.map(|(key, value)| json!({"key": key, "value": value, "effect": "NoSchedule"})).collect();
         let (mut annotations, mut last_gate) = (Map::new(), self.created);
+        let (mut marks, mut notes) = (Vec::new(), Vec::new());
         for (gate, uid) in GATES.iter().zip(rule_uids).filter(|(gate, _)| gate.selects(self.pool)) {
             let (passes, bootstraps) = (self.passes(gate), gate.mode == Mode::BootstrapOnly);
             let mut since = self.created + TimeDelta::seconds(1 + random.u64(gate.takes.clone()).cast_signed());
@@ -105,8 +108,6 @@ impl Member {
             if self.role == Role::NewImage && gate.is(&gates::CNI) {
                 since = now - TimeDelta::seconds(random.i64(6 * 60..8 * 60));
                 held_since = since;
-                // The controller added this taint; nodes registered with the others.
-                annotations.insert(HELD_BY.into(), format!("{}:{}={uid}", gate.taint_key(), gate.effect).into());
             }
             // The reporters of bootstrap gates write once.
             let heartbeat = if bootstraps { since } else { heartbeat };
@@ -114,6 +115,8 @@ impl Member {
             if passes != Some(true) && !gate.dry_run {
                 let mut taint = gate.taint();
                 taint["timeAdded"] = stamp(held_since).into();
+                marks.extend(Taint::deserialize(&taint).map(|taint| mark(uid, &taint)));
+                notes.push(format!("{}:{}={uid}", gate.taint_key(), gate.effect));
                 taints.push(taint);
             } else if bootstraps {
                 let value = format!(r#"{{"rule-name":"{}"}}"#, gate.rule);
@@ -127,6 +130,10 @@ impl Member {
         if self.role == Role::Certified {
             labels.insert(FIPS_LABEL.into(), "true".into());
             writers.push(writer("kubectl-label", self.created + TimeDelta::hours(2), "f:labels", [FIPS_LABEL]));
+        }
+        labels.extend(marks.into_iter().map(|(key, value)| (key, value.into())));
+        if !notes.is_empty() {
+            annotations.insert(HELD_BY.into(), notes.join(",").into());
         }
         let mut node = json!({
             "apiVersion": "v1", "kind": "Node",

@@ -99,7 +99,7 @@ impl Body {
         Self {
             edits,
             replaces: Field::BOTH.into(),
-            rewrites_owners: matches!(&*node.writers, [only] if only.manager.is_empty() && only.time.is_none()),
+            rewrites_owners: matches!(&*node.writers, [only] if only.manager.is_empty() && only.time.time().is_none()),
             taints: Some(Taints::Restated(node.taints)),
             name: Some(node.name),
         }

@@ -1,0 +1,66 @@
+//! The one stream: everything that changes a [`Cluster`](super::Cluster), as values.
+
+use super::{Budget, DaemonSet, Key, Kind, Lease, Node, Object, Outage, Pod, Rule, Subject, Time, Unreadable, What};
+
+/// The same events in the same order always give the same cluster.
+#[derive(Debug)]
+pub struct Event {
+    /// By our clock.
+    pub at: Time,
+    pub update: Update,
+}
+
+impl Event {
+    pub fn new(at: Time, update: impl Into<Update>) -> Self {
+        Self { at, update: update.into() }
+    }
+}
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "an event is applied as soon as it is made")]
+pub enum Update {
+    Node(Change<Node>),
+    Rule(Change<Rule>),
+    Lease(Change<Lease>),
+    Pod(Change<Pod>),
+    DaemonSet(Change<DaemonSet>),
+    Budget(Change<Budget>),
+    Feed(Kind, FeedChange),
+    /// An entry for the timeline.
+    Note(Subject, What),
+    /// The API server's clock now shows a time between these two.
+    ServerClock {
+        earliest: Time,
+        latest: Time,
+    },
+    /// Our clock was set, or the machine slept.
+    ClockJumped,
+}
+
+/// One step of a list and watch.
+#[derive(Debug)]
+pub enum Change<T> {
+    /// Every readable object of the kind. Those not in it are gone.
+    Listed(Vec<T>),
+    Put(T),
+    Deleted(Key),
+    /// It was written, and what we knew of it no longer holds.
+    Unreadable(Unreadable),
+}
+
+#[derive(Debug)]
+pub enum FeedChange {
+    /// How many objects the list under way has brought.
+    Progress(usize),
+    /// All that the list which comes next leaves out.
+    Unreadable(Vec<Unreadable>),
+    /// A watch is running.
+    Live,
+    Failed(Outage),
+}
+
+impl<T: Object> From<Change<T>> for Update {
+    fn from(change: Change<T>) -> Self {
+        T::update(change)
+    }
+}

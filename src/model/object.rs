@@ -1,0 +1,269 @@
+//! The kinds of object that a [`Cluster`] keeps, and how a change to one is taken in.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use foldhash::HashSet;
+use imbl::OrdMap;
+
+use super::{cluster::DELETED_RULE_KEPT, node::Arrival, *};
+
+/// A kind of object that a [`Cluster`] keeps.
+pub trait Object: serde::de::DeserializeOwned + Send + 'static {
+    const KIND: Kind;
+
+    fn key(&self) -> Key;
+
+    /// The change as a part of the one stream.
+    fn update(change: Change<Self>) -> Update;
+
+    /// Use [`Cluster::apply`]. `now` is `None` for objects from a file.
+    fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched);
+}
+
+impl Cluster {
+    /// `now`, unless this is the first list: what was there before we looked is no news.
+    fn news_at(&self, kind: Kind, now: Option<Time>) -> Option<Time> {
+        now.filter(|_| self.feed(kind).listed)
+    }
+
+    fn put_node(&mut self, mut node: Node, now: Option<Time>, arrival: Arrival) {
+        let news = self.news_at(Kind::Nodes, now);
+        match (self.nodes.get(&node.name).filter(|old| old.uid == node.uid), news) {
+            (Some(old), Some(now)) => {
+                node.follow(old, arrival, now, |kind| {
+                    let needing = |rule: &&Arc<Rule>| rule.spec.conditions.iter().any(|need| need.kind == *kind);
+                    self.rules.values().filter(needing).filter_map(|rule| rule.brakes.stale_after).min()
+                });
+                if let Some(timeline) = &mut self.timeline {
+                    let rules: Vec<_> = self.rules.values().collect();
+                    timeline.record_node(old, &node, rules.into_iter(), now);
+                }
+            }
+            _ => {
+                node.start_watching(now, self.server_ahead);
+                node.seen.changed = news;
+                if arrival == Arrival::Watched {
+                    for condition in &mut node.conditions {
+                        condition.heard = news;
+                    }
+                }
+                if let Some(now) = news {
+                    self.record(now, Subject::Node(node.name.clone()), What::Joined);
+                }
+            }
+        }
+        self.nodes.insert(node.name.clone(), Arc::new(node));
+    }
+
+    fn remove_node(&mut self, name: &Str, now: Option<Time>) {
+        if let (Some(_), Some(now)) = (self.nodes.remove(name), now) {
+            self.record(now, Subject::Node(name.clone()), What::Left);
+        }
+    }
+
+    /// True if it changed in what it asks for.
+    fn put_rule(&mut self, mut rule: Rule, now: Option<Time>) -> bool {
+        let old = self.rules.get(&rule.name).filter(|old| old.uid == rule.uid);
+        let is_new = old.is_none();
+        let changed = !old.is_some_and(|old| old.same_intent(&rule));
+        rule.seen_changed = old.and_then(|old| old.seen_changed);
+        if let Some(now) = self.news_at(Kind::Rules, now).filter(|_| changed) {
+            rule.seen_changed = Some(now);
+            if let Some(timeline) = &mut self.timeline {
+                timeline.record_rule(old.map(Arc::as_ref), &rule, now);
+            }
+        }
+        // A restore of etcd can bring it back.
+        self.deleted_rules.remove(&rule.uid);
+        if let Some(namesake) = self.rules.insert(rule.name.clone(), Arc::new(rule)).filter(|_| is_new) {
+            self.remember_deleted(namesake, now);
+        }
+        changed
+    }
+
+    fn remove_rule(&mut self, name: &Str, now: Option<Time>) {
+        if let (Some(rule), Some(at)) = (self.rules.remove(name), now) {
+            self.record(at, Subject::Rule(name.clone()), What::Rule("deleted"));
+            self.remember_deleted(rule, now);
+        }
+    }
+
+    fn remember_deleted(&mut self, rule: Arc<Rule>, now: Option<Time>) {
+        if let (true, Some(now)) = (rule.deleting, now) {
+            let mut kept: OrdMap<_, _> =
+                self.deleted_rules.clone().into_iter().filter(|(_, (_, at))| now - *at < DELETED_RULE_KEPT).collect();
+            kept.insert(rule.uid.clone(), (rule, now));
+            self.deleted_rules = kept;
+        }
+    }
+
+    fn put_lease(&mut self, mut lease: Lease, now: Option<Time>) {
+        // Clocks differ between machines, so a renewal that we see counts from when we see it.
+        if let Some(now) = now {
+            lease.renewed = match self.leases.get(&lease.namespace) {
+                Some(old) if old.version == lease.version => old.renewed,
+                Some(_) => Some(now),
+                None => lease.renewed.map(|at| after(at, TimeDelta::seconds(-self.server_ahead)).min(now)),
+            };
+        }
+        self.leases.insert(lease.namespace.clone(), lease);
+    }
+}
+
+/// The keys of `known` that a new list lacks.
+fn vanished<'a, V>(known: &OrdMap<Str, V>, listed: impl Iterator<Item = &'a Str>) -> Vec<Str> {
+    let listed: HashSet<_> = listed.collect();
+    known.keys().filter(|name| !listed.contains(name)).cloned().collect()
+}
+
+impl Object for Node {
+    const KIND: Kind = Kind::Nodes;
+
+    fn key(&self) -> Key {
+        Key::global(&self.name)
+    }
+
+    fn update(change: Change<Self>) -> Update {
+        Update::Node(change)
+    }
+
+    fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched) {
+        match change {
+            Change::Listed(nodes) => {
+                touched.all_nodes = true;
+                for name in vanished(&cluster.nodes, nodes.iter().map(|node| &node.name)) {
+                    cluster.remove_node(&name, now);
+                }
+                nodes.into_iter().for_each(|node| cluster.put_node(node, now, Arrival::Listed));
+            }
+            Change::Put(node) => {
+                let name = node.name.clone();
+                cluster.put_node(node, now, Arrival::Watched);
+                touched.nodes.insert(name);
+            }
+            Change::Deleted(key) | Change::Unreadable(Unreadable { key, .. }) => {
+                cluster.remove_node(&key.name, now);
+                touched.nodes.insert(key.name);
+            }
+        }
+    }
+}
+
+impl Object for Rule {
+    const KIND: Kind = Kind::Rules;
+
+    fn key(&self) -> Key {
+        Key::global(&self.name)
+    }
+
+    fn update(change: Change<Self>) -> Update {
+        Update::Rule(change)
+    }
+
+    fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched) {
+        touched.rule_intent = true;
+        match change {
+            Change::Listed(rules) => {
+                for name in vanished(&cluster.rules, rules.iter().map(|rule| &rule.name)) {
+                    cluster.remove_rule(&name, now);
+                }
+                rules.into_iter().for_each(|rule| _ = cluster.put_rule(rule, now));
+            }
+            Change::Put(rule) => touched.rule_intent = cluster.put_rule(rule, now),
+            Change::Deleted(key) | Change::Unreadable(Unreadable { key, .. }) => cluster.remove_rule(&key.name, now),
+        }
+    }
+}
+
+impl Object for Lease {
+    const KIND: Kind = Kind::Leases;
+
+    fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    fn update(change: Change<Self>) -> Update {
+        Update::Lease(change)
+    }
+
+    fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, _: &mut Touched) {
+        match change {
+            Change::Listed(leases) => {
+                for namespace in vanished(&cluster.leases, leases.iter().map(|lease| &lease.namespace)) {
+                    cluster.leases.remove(&namespace);
+                }
+                leases.into_iter().for_each(|lease| cluster.put_lease(lease, now));
+            }
+            Change::Put(lease) => cluster.put_lease(lease, now),
+            Change::Deleted(key) | Change::Unreadable(Unreadable { key, .. }) => {
+                _ = cluster.leases.remove(&key.namespace)
+            }
+        }
+    }
+}
+
+impl Object for Pod {
+    const KIND: Kind = Kind::Pods;
+
+    fn key(&self) -> Key {
+        self.key.clone()
+    }
+
+    fn update(change: Change<Self>) -> Update {
+        Update::Pod(change)
+    }
+
+    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, touched: &mut Touched) {
+        touched.workloads = true;
+        match change {
+            Change::Listed(pods) => cluster.pods = pods.into_iter().collect(),
+            Change::Put(pod) => cluster.pods.insert(pod),
+            Change::Deleted(key) | Change::Unreadable(Unreadable { key, .. }) => cluster.pods.remove(&key),
+        }
+    }
+}
+
+fn apply_keyed<T: Object>(change: Change<T>, objects: &mut OrdMap<Key, Arc<T>>) {
+    match change {
+        Change::Listed(listed) => {
+            *objects = listed.into_iter().map(|object| (object.key(), Arc::new(object))).collect()
+        }
+        Change::Put(object) => _ = objects.insert(object.key(), Arc::new(object)),
+        Change::Deleted(key) | Change::Unreadable(Unreadable { key, .. }) => _ = objects.remove(&key),
+    }
+}
+
+impl Object for DaemonSet {
+    const KIND: Kind = Kind::DaemonSets;
+
+    fn key(&self) -> Key {
+        self.key.clone()
+    }
+
+    fn update(change: Change<Self>) -> Update {
+        Update::DaemonSet(change)
+    }
+
+    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, touched: &mut Touched) {
+        touched.workloads = true;
+        apply_keyed(change, &mut cluster.daemon_sets);
+    }
+}
+
+impl Object for Budget {
+    const KIND: Kind = Kind::Budgets;
+
+    fn key(&self) -> Key {
+        self.key.clone()
+    }
+
+    fn update(change: Change<Self>) -> Update {
+        Update::Budget(change)
+    }
+
+    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, touched: &mut Touched) {
+        touched.workloads = true;
+        apply_keyed(change, &mut cluster.budgets);
+    }
+}
