@@ -1,6 +1,6 @@
 //! The promises, checked on the server's own objects and by true time.
 
-use std::{collections::BTreeMap, convert::Infallible};
+use std::{collections::BTreeMap, convert::Infallible, ops::RangeInclusive};
 
 use bytes::Bytes;
 use http::{Method, Response, request::Parts};
@@ -18,6 +18,9 @@ const OLDEST_KNOWLEDGE: f64 = 60.0;
 /// Kubernetes' timestamps have whole seconds, and so does the comparison of two clocks.
 const ROUNDING: f64 = 3.0;
 
+/// A leader may write for this long after it renews its Lease.
+const RENEW_DEADLINE: f64 = 10.0;
+
 #[derive(Default)]
 pub struct Oracle {
     /// Every rule that was ever created.
@@ -26,8 +29,8 @@ pub struct Oracle {
     pub rule_changed: BTreeMap<&'static str, f64>,
     /// When the number of nodes changed, and how many there were then in the east and in both zones.
     census: Vec<(f64, usize, usize)>,
-    /// By process: when it last took or renewed a Lease that it has not given up.
-    leased: BTreeMap<String, f64>,
+    /// By process: from when it took a Lease to when it last renewed it, unless it has given it up.
+    pub terms: BTreeMap<String, RangeInclusive<f64>>,
     /// Who last sent any other write, and when.
     last_writer: Option<(String, f64)>,
 }
@@ -38,23 +41,28 @@ pub fn take_census(world: &World) {
     world.oracle.lock().census.push((world.now(), count("east"), count("east") + count("west")));
 }
 
-/// At most one replica writes: whoever does has a fresh Lease, and a later one than the last other writer.
+/// At most one replica writes: whoever does has a Lease, and the term in which another last wrote is over.
 pub fn check_sender(world: &World, sender: &str, head: &Parts) {
     if head.method == Method::GET || head.uri.path().contains("/leases") {
         return;
     }
-    let mut oracle = world.oracle.lock();
-    let leased = oracle.leased.get(sender).copied();
-    let other = oracle.last_writer.replace((sender.into(), world.now())).filter(|(other, _)| other != sender);
-    let won_later = |other: &str| oracle.leased.get(other).copied() > leased;
-    match other {
-        _ if leased.is_none_or(|at| world.now() - at > 10.0) => {
-            world.violate(format!("{sender} writes without the Lease"))
-        }
-        Some((other, _)) if won_later(&other) => {
-            world.violate(format!("{sender} and {other} both write"));
-        }
-        _ => {}
+    let (mut oracle, now) = (world.oracle.lock(), world.now());
+    let last_writer = oracle.last_writer.replace((sender.into(), now));
+    let term = |process: &str| oracle.terms.get(process).filter(|term| now - term.end() <= RENEW_DEADLINE);
+    if term(sender).is_none() {
+        world.violate(format!("{sender} writes without the Lease"));
+    } else if let Some((other, at)) = last_writer.filter(|(other, _)| other != sender)
+        && term(&other).is_some_and(|term| *term.start() <= at)
+    {
+        world.violate(format!("{sender} and {other} both write"));
+    }
+}
+
+fn note_lease(world: &World, sender: &str, lease: &[u8]) {
+    let (terms, now) = (&mut world.oracle.lock().terms, world.now());
+    let running = terms.remove(sender).filter(|term| now - term.end() <= RENEW_DEADLINE);
+    if serde_json::from_slice::<Value>(lease).unwrap()["spec"]["holderIdentity"] != "" {
+        terms.insert(sender.into(), running.map_or(now, |term| *term.start())..=now);
     }
 }
 
@@ -86,9 +94,7 @@ pub fn serve_and_check(
     }
     if is_write && response.status().is_success() {
         if path.contains("/leases") {
-            let is_given_up = serde_json::from_slice::<Value>(body).unwrap()["spec"]["holderIdentity"] == "";
-            let leased = &mut world.oracle.lock().leased;
-            _ = if is_given_up { leased.remove(sender) } else { leased.insert(sender.into(), world.now()) };
+            note_lease(world, sender, body);
         } else if !before.is_null() {
             check_node_write(world, &before, &world.get(path));
         }

@@ -202,6 +202,7 @@ impl Story {
             world.log(|| "etcd is restored".into());
             world.server.roll_back(backup);
             world.oracle.lock().rule_changed = RULE_NAMES.map(|name| (name, world.now())).into();
+            world.oracle.lock().terms.clear();
             oracle::take_census(world);
         }
         *world.uptime.lock() = CancellationToken::new();
