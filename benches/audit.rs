@@ -2,6 +2,8 @@
 //!
 //! The logs are made up in memory from one block of events that repeats, so no disk is timed.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../tests/support/usage.rs"]
 mod usage;
 
@@ -12,8 +14,8 @@ use std::{
 
 use nodegate::{
     analysis::trust::{Ledger, findings, labels},
-    cluster::trust::read_log,
     model::{Cluster, Node},
+    ops::trust::read_log,
 };
 use serde_json::{Value, json};
 

@@ -3,6 +3,8 @@
 //! The console runs in a pseudo-terminal of 200 by 50 on the living demo, hosting the controller, and each time runs
 //! from the key to the text on screen. The commands read the opening scene from a saved file.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../tests/support/mod.rs"]
 mod support;
 

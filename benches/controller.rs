@@ -4,6 +4,8 @@
 //!
 //! CPU and memory are read from `/proc`, so they are shown on Linux only.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../tests/support/mod.rs"]
 mod support;
 

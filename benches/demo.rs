@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --bench demo -- [NODES] [MINUTES]`. The minutes pass on a clock that skips the waiting.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../tests/support/usage.rs"]
 mod usage;
 

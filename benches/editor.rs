@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --bench editor -- [NODES] [PODS_PER_NODE] [ROUNDS]`.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 use std::{
     hint::black_box,
     process::{Command, Stdio},
@@ -16,7 +18,7 @@ use nodegate::{
     cluster::{self, Access, Api},
     console::editor::{Editor, Origin, Palette, TEMPLATES, Vocabulary},
     demo::{self, Fleet},
-    gate::lint::read_rules,
+    lint::read_rules,
     model::Kind,
 };
 use ratatui::{Terminal, backend::TestBackend};

@@ -1,12 +1,14 @@
 //! The reporter's memory while it idles, on Linux: `cargo bench --bench reporter -- [CHECKS]`.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::process::Stdio;
 
 use http::StatusCode;
-use nodegate::controller::serve::{SMALL_BUDGET, serve, text};
+use nodegate::serve::{SMALL_BUDGET, serve, text};
 use support::{ControlPlane, command, node};
 use tokio::{net::TcpListener, sync::watch};
 

@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --bench triage -- [NODES] [PODS] [FILE]`. With FILE, the cluster is kept there for `--from`.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../tests/support/usage.rs"]
 mod usage;
 

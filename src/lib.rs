@@ -1,14 +1,20 @@
 //! A terminal operations console and controller for Kubernetes node readiness.
 //!
-//! Each module uses only those after it in this list: `cli`, `console`, `demo`, `reporter`, `controller`,
-//! `cluster`, `analysis`, `gate`, `model`. The last three do no I/O.
+//! `docs/architecture.md` says what each module is for, and which may use which.
+
+#![cfg_attr(test, allow(clippy::unwrap_used, clippy::panic))]
 
 pub mod analysis;
 pub mod cli;
 pub mod cluster;
+pub mod config;
 pub mod console;
 pub mod controller;
 pub mod demo;
 pub mod gate;
+pub mod lint;
 pub mod model;
+pub mod ops;
+pub mod report;
 pub mod reporter;
+pub mod serve;

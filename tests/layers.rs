@@ -1,8 +1,24 @@
 //! Each folder of `src/` uses only those below it.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 use std::{fs, path::Path};
 
-const LAYERS: [&str; 9] = ["cli", "console", "demo", "reporter", "controller", "cluster", "analysis", "gate", "model"];
+const LAYERS: &[&str] = &[
+    "cli",
+    "console",
+    "demo",
+    "reporter",
+    "controller",
+    "serve",
+    "ops",
+    "cluster",
+    "report",
+    "analysis",
+    "lint",
+    "gate",
+    "model",
+];
 
 fn sources(folder: &Path) -> Vec<(String, String)> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -1,6 +1,8 @@
 //! Makes the pictures in `screenshots/` by running the demo in a pseudo-terminal and pressing keys:
 //! `cargo run --release --example screenshots`.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod svg;

@@ -14,10 +14,12 @@ mod reporters;
 pub mod trust;
 mod why;
 
-pub use blast::*;
-pub use bootstrap::*;
+pub use blast::{
+    BlastRadius, Breach, Capacity, Eviction, Part, PodImpact, Replacement, Scenario, Steadiness, blast_radius,
+};
+pub use bootstrap::{BootstrapTime, bootstrap_time};
 pub use draft::as_enforced;
 pub use eviction::{Fate, fate};
-pub use finding::*;
+pub use finding::{Evidence, Finding, fix_remarks};
 pub use findings::{all_findings, blind_spots, findings, knows_the_rules, orphan_reason, rule_findings, worst_first};
-pub use why::*;
+pub use why::{PendingWorkload, WhyNode, WhyPod, held_by, pending_workloads, why_node, why_pod};

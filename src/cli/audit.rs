@@ -22,12 +22,11 @@ use crate::{
         trust::{self, BOOTSTRAP_POLICY, Coverage, LabelReport, Ledger},
         worst_first,
     },
-    cluster::{
-        self, Access, LocateError, open_text, source_name,
-        trust::{Guards, LogSummary, guards, read_log},
-    },
-    console::Config,
-    model::{Cluster, Kind, Remark, Severity, Time, count, stamp},
+    cluster::{self, Access, LocateError, open_text, source_name},
+    config::Config,
+    model::{Cluster, Kind, Severity, Time, count, stamp},
+    ops::trust::{Guards, LogSummary, guards, read_log},
+    report::Remark,
 };
 
 const KINDS: [Kind; 4] = [Kind::Nodes, Kind::Rules, Kind::Pods, Kind::DaemonSets];

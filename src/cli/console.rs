@@ -7,7 +7,8 @@ use color_eyre::eyre::{Result, WrapErr, bail};
 use super::Globals;
 use crate::{
     cluster::{self, Access, Api, source_name},
-    console::{self, Config, Connector, Keymap, Launch, Link, Settings, Source, Theme, View},
+    config::Config,
+    console::{self, Connector, Keymap, Launch, Link, Settings, Source, Theme, View},
     model::some_of,
 };
 

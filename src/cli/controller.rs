@@ -17,14 +17,11 @@ use super::{
     daemon::{GoSwitch, start_logging, stop_on_signal},
 };
 use crate::{
-    cluster::{Api, Located, Store, Watches, install::WEBHOOK_CERT_DIR},
-    controller::{
-        self, Election, Options,
-        metrics::Metrics,
-        serve::{self, BindAddress, Guard, Request, SMALL_BUDGET, Tls, serve},
-        webhook::Webhooks,
-    },
+    cluster::{Api, Located, Store, Watches},
+    controller::{self, Election, Options, metrics::Metrics, webhook::Webhooks},
     model::Kind,
+    ops::install::WEBHOOK_CERT_DIR,
+    serve::{self, BindAddress, Guard, Request, SMALL_BUDGET, Tls, serve},
 };
 
 /// A Service goes on sending to a pod for a moment after it is told to stop.

@@ -6,7 +6,7 @@ use color_eyre::eyre::{Result, bail};
 
 use crate::{
     cluster::{self, Access, Api, Located, Prompts, Target},
-    console::Config,
+    config::Config,
     model::{Cluster, Kind},
 };
 

@@ -6,8 +6,8 @@ use color_eyre::eyre::{Result, bail};
 
 use super::{Globals, report::print};
 use crate::{
-    cluster::install::{Applied, DEFAULT_NAMESPACE, LOCAL_IMAGE, Manifest, Setup, install, install_crd},
     model::{is_subdomain, printable},
+    ops::install::{Applied, DEFAULT_NAMESPACE, LOCAL_IMAGE, Manifest, Setup, install, install_crd},
 };
 
 const EXAMPLES: &str = "\

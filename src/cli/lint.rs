@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cluster::{gather_files, read_text, source_name},
-    gate::lint::{Linter, Place, Problem, Strictness},
+    lint::{Linter, Place, Problem, Strictness},
     model::{Severity, clip, count, printable},
 };
 

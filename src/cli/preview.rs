@@ -17,8 +17,9 @@ use super::{
 use crate::{
     analysis::{self, BlastRadius, Eviction, Finding, PodImpact, Replacement, Scenario, blast_radius},
     cluster::{read_text, source_name},
-    gate::lint::{Problem, Refuser, read_rules},
-    model::{Cluster, Key, Kind, Remark, Rule, Severity, Time, printable},
+    lint::{Problem, Refuser, read_rules},
+    model::{Cluster, Key, Kind, Rule, Severity, Time, printable},
+    report::Remark,
 };
 
 #[derive(clap::Args)]

@@ -13,7 +13,8 @@ use unicode_width::UnicodeWidthStr;
 use super::Globals;
 use crate::{
     analysis::Finding,
-    model::{Cluster, Kind, Remark, Severity, Str, Time, clip, printable},
+    model::{Cluster, Kind, Severity, Str, Time, clip, printable},
+    report::Remark,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     cluster::{Api, Prompts},
-    controller::serve::{self, BindAddress, Request, SMALL_BUDGET, serve},
     model::{is_subdomain, parse_span},
     reporter::{Endpoint, Reporter},
+    serve::{self, BindAddress, Request, SMALL_BUDGET, serve},
 };
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);

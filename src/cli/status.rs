@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     analysis::{self, Finding, PendingWorkload, Scenario, held_by},
-    console::Config,
+    config::Config,
     gate::{held_since, selected_and_held, unmet_conditions},
     model::{Cluster, Kind, Time, age, count},
 };

@@ -9,8 +9,9 @@ use super::{
     report::{print, table},
 };
 use crate::{
-    cluster::{Access, install::Removal},
+    cluster::Access,
     model::{Str, count, printable, some_of},
+    ops::install::Removal,
 };
 
 const EXAMPLES: &str = "\

@@ -12,8 +12,9 @@ use super::{
 };
 use crate::{
     analysis::{self, fix_remarks},
-    console::Config,
-    model::{Cluster, Kind, Pod, Remark, some_of},
+    config::Config,
+    model::{Cluster, Kind, Pod, some_of},
+    report::Remark,
 };
 
 #[derive(clap::Args)]

@@ -1,31 +1,25 @@
-//! All Kubernetes I/O: the client, watches, writes and saved files.
+//! Reading a cluster: the client, lists, watches, the store, and saved files.
 
 mod api;
 mod clock;
 mod compression;
 mod connect;
-mod edits;
 mod error;
 mod incoming;
-pub mod install;
 mod list;
 mod login;
 pub mod paths;
-pub mod replace;
 pub mod saved;
 mod store;
 mod text;
-pub mod trust;
 mod watch;
 
-pub use api::*;
+pub use api::{Access, Api, Call, Reply};
 pub use clock::{Clock, span};
-pub use connect::*;
-pub use edits::*;
-pub use error::*;
-pub use list::*;
+pub use connect::{LocateError, Located, Target};
+pub use error::{ApiError, Optional, root_cause};
+pub use list::{Head, Listing, Metadata, list};
 pub use login::Prompts;
-pub use replace::apply_rule;
-pub use store::*;
-pub use text::*;
-pub use watch::*;
+pub use store::{Follower, Store};
+pub use text::{gather_files, open_text, read_regular_file, read_text, source_name};
+pub use watch::{LONGEST_GAP, Watches, backoff, snapshot, watch};

@@ -7,10 +7,8 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{
-    Action,
-    config::{Presets, mistake, parse_toml},
-};
+use super::Action;
+use crate::config::{Presets, mistake, parse_toml};
 
 pub const KEYMAPS: Presets = Presets {
     kind: "keymap",

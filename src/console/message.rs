@@ -13,7 +13,8 @@ use super::{
 };
 use crate::{
     controller::Role,
-    model::{Cluster, Node, Rule, Subject, Time, Tone, Touched, What},
+    model::{Cluster, Node, Rule, Subject, Time, Touched, What},
+    report::Tone,
 };
 
 pub enum Message {

@@ -4,7 +4,6 @@
 //! and `runtime` does all the I/O. Slow analysis is a [`Question`], answered on another thread.
 
 mod action;
-mod config;
 mod editing;
 pub mod editor;
 mod enforcer;
@@ -27,7 +26,6 @@ mod update;
 mod views;
 
 pub use action::Action;
-pub use config::*;
 pub use keymap::{KEYMAPS, Keymap};
 pub use message::{Effect, Message};
 pub use proposal::{Departure, Proposal};

@@ -16,9 +16,9 @@ use super::{
 };
 use crate::{
     analysis::{self, BootstrapTime, Finding, PendingWorkload, Scenario, trust::LabelReport},
-    cluster::replace,
     gate::outcome,
     model::{Cluster, Kind, Rule, Str, Time, Workload},
+    ops::replace,
 };
 
 /// At most one of each variant is open at a time.

@@ -19,7 +19,8 @@ use super::{
 };
 use crate::{
     controller::Role,
-    model::{Cluster, Rule, Str, Time, Tone},
+    model::{Cluster, Rule, Str, Time},
+    report::Tone,
 };
 
 #[derive(

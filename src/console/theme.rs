@@ -11,8 +11,11 @@ use serde::Deserialize;
 use strum::EnumCount;
 use toml::Spanned;
 
-use super::config::{Presets, mistake, parse_toml};
-use crate::model::{Severity, Tone, printable};
+use crate::config::{Presets, mistake, parse_toml};
+use crate::{
+    model::{Severity, printable},
+    report::Tone,
+};
 
 pub const THEMES: Presets = Presets {
     kind: "theme",

@@ -14,7 +14,6 @@ mod reservations;
 mod rivals;
 mod rule_state;
 mod rule_writer;
-pub mod serve;
 mod status;
 pub mod webhook;
 mod writes;

@@ -3,7 +3,13 @@
 use chrono::SubsecRound;
 
 use super::rule_state::RuleState;
-use crate::{gate, model::*};
+use crate::{
+    gate,
+    model::{
+        Cluster, ConditionResult, DryRunResults, MAX_HELD, Node, NodeEvaluation, NodeFailure, Rule, RuleStatus,
+        STATUS_LIST_LIMIT, Status, Str, TaintStatus, Time, clip, count,
+    },
+};
 
 /// etcd stores 1.5 MiB. The rest is left for the spec and other metadata.
 pub const SIZE_BUDGET: usize = 1_400_000;

@@ -7,7 +7,10 @@ use imbl::OrdMap;
 use indexmap::IndexSet;
 use strum::EnumCount;
 
-use super::*;
+use super::{
+    Budget, Change, DaemonSet, Event, Feed, FeedChange, Key, Kind, Lease, Node, Object, Outage, Pods, Rule, Str,
+    Subject, Time, Timeline, Unreadable, Update, What,
+};
 
 /// How long a deleted rule is remembered: longer than a watch can lag, plus the longest that a request can take.
 pub(super) const DELETED_RULE_KEPT: TimeDelta = TimeDelta::minutes(5);

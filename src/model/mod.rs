@@ -31,34 +31,38 @@ mod time;
 mod timeline;
 mod workload;
 
-pub use brakes::*;
-pub use cluster::*;
+pub use brakes::{Brakes, EXEMPT, HOLD_AFTER, Limit, MAX_HELD, RELEASE_AFTER, STALE_AFTER, parse_span};
+pub use cluster::{Cluster, Touched};
 pub use crd::{CRD_NAME, crd};
 pub use event::{Change, Event, FeedChange, Update};
-pub use feed::*;
-pub use labels::*;
-pub use lease::*;
-pub use node::*;
+pub use feed::{Cause, Feed, Kind, Outage, Unreadable};
+pub use labels::{ANNOTATION_BYTES, Labels, is_label_key, is_label_value, is_subdomain};
+pub use lease::{GUEST_PREFIX, IDENTITY_PREFIX, LEASE_NAME, Lease};
+pub use node::{Condition, FLIPS_KEPT, Flip, HELD_BY, MARK_PREFIX, Node, POOL_LABELS, Seen, Software};
 pub use object::Object;
-pub use ownership::*;
-pub use pod::*;
-pub use pods::*;
-pub use pool::*;
-pub use protected::*;
-pub use quantity::*;
-pub use remark::*;
-pub use rule::*;
-pub use rule_spec::*;
-pub use rule_status::*;
-pub use scheduling::*;
-pub use selector::*;
-pub use severity::*;
-pub use shape::*;
-pub use taint::*;
-pub use text::*;
-pub use time::*;
-pub use timeline::*;
-pub use workload::*;
+pub use ownership::Writer;
+pub use pod::{Key, Phase, Pod};
+pub use pods::{Pods, Tenants};
+pub use pool::Pool;
+pub use protected::is_protected_label;
+pub use quantity::{Quantity, Resources};
+pub use remark::{Remark, Tone};
+pub use rule::{
+    BECOMES, BOOTSTRAP_FROM, BOOTSTRAP_PREFIX, Defect, FINALIZER, REPLACES, REPLACES_UID, REPORTER, Record, Rule,
+};
+pub use rule_spec::{Mode, Need, Policy, RULE_API_VERSION, RULE_GROUP, RULE_KIND, RuleSpec};
+pub use rule_status::{
+    CONTESTED, ConditionResult, DryRunResults, NodeEvaluation, NodeFailure, RuleStatus, STATUS_LIST_LIMIT, TaintStatus,
+};
+pub use scheduling::{NodeTerm, PodTerm, Preference, Toleration};
+pub use selector::{Requirement, Selector, label_defect};
+pub use severity::Severity;
+pub use shape::{Shape, Unmodelled};
+pub use taint::{Effect, READINESS_PREFIX, Status, Taint};
+pub use text::{Str, clip, count, printable, printable_lines, some_of};
+pub use time::{Since, Stamp, Time, after, age, latency, micro_stamp, stamp, time_or_absent};
+pub use timeline::{Entry, Subject, Timeline, What};
+pub use workload::{Budget, BudgetSpec, BudgetStatus, DaemonSet, Share, Workload};
 
 /// Reads `null` as the default: Go writes it for empty maps and lists, and YAML for a key with nothing after it.
 pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>

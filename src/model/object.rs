@@ -6,7 +6,10 @@ use chrono::TimeDelta;
 use foldhash::HashSet;
 use imbl::OrdMap;
 
-use super::{cluster::DELETED_RULE_KEPT, node::Arrival, *};
+use super::{
+    Budget, Change, Cluster, DaemonSet, Key, Kind, Lease, Node, Pod, Rule, Str, Subject, Time, Touched, Unreadable,
+    Update, What, after, cluster::DELETED_RULE_KEPT, node::Arrival,
+};
 
 /// A kind of object that a [`Cluster`] keeps.
 pub trait Object: serde::de::DeserializeOwned + Send + 'static {

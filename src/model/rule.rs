@@ -6,8 +6,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::{
+    Brakes, Labels, Node, NodeFailure, RULE_API_VERSION, RULE_KIND, RuleSpec, RuleStatus, Stamp, Str, TaintStatus,
+    Time, Writer, is_label_value, some_of,
     stored::{StoredSpec, StoredStatus},
-    *,
 };
 
 pub const FINALIZER: &str = "readiness.node.x-k8s.io/cleanup-taints";

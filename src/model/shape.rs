@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::*;
+use super::{Effect, Labels, Node, NodeTerm, PodTerm, Preference, Quantity, Resources, Str, Taint, Toleration};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Shape {

@@ -22,8 +22,8 @@ use tokio::{
 use super::Endpoint;
 use crate::{
     cluster::root_cause,
-    controller::serve::crypto,
     model::{clip, printable},
+    serve::crypto,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,5 +1,7 @@
 //! Reaching a cluster wherever kubectl does: kubeconfigs, proxies, credentials and compression.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 mod certificates;
 mod compression;
 mod kubeconfigs;

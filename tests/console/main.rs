@@ -1,5 +1,7 @@
 //! The console: its screens, driven by keys, and the binary in a pseudo-terminal.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 mod acting;
 mod command_line;
 mod connection;

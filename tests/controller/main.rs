@@ -2,6 +2,8 @@
 //!
 //! `NODEGATE_TEST_CRD=FILE` runs the real server's scenarios with another CRD, such as upstream's.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,5 +1,7 @@
 //! The demo's API and fleet, held against a real API server.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,5 +1,7 @@
 //! The lint, the editor and replacing a rule.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,7 +1,7 @@
 //! What the lint says of texts.
 
 use nodegate::{
-    gate::lint::{Linter, PROBLEM_LIMIT, Problem, Reading, Refuser, Strictness, admission, read_rules},
+    lint::{Linter, PROBLEM_LIMIT, Problem, Reading, Refuser, Strictness, admission, read_rules},
     model::{Rule, Severity, Status},
 };
 use proptest::prelude::*;

@@ -12,9 +12,10 @@ use futures::{StreamExt, future::join_all};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{WatchEvent, WatchParams};
 use nodegate::{
-    cluster::{self, Access, Api, Store, Watches, apply_rule, replace},
+    cluster::{self, Access, Api, Store, Watches},
     controller,
     model::{self, Cluster, Kind, Rule, Timeline},
+    ops::{apply_rule, replace},
 };
 use serde_json::{Value, json};
 

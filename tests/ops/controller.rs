@@ -1,6 +1,6 @@
 //! `nodegate controller` as a process: probes, metrics, logs and stopping.
 
-use nodegate::cluster::install::{Applied, install_crd};
+use nodegate::ops::install::{Applied, install_crd};
 use serde_json::json;
 
 use crate::{

@@ -8,9 +8,10 @@ use std::{
 };
 
 use nodegate::{
-    cluster::{Access, Api, Prompts, Target, install::Manifest},
-    controller::serve::crypto,
+    cluster::{Access, Api, Prompts, Target},
     model::LEASE_NAME,
+    ops::install::Manifest,
+    serve::crypto,
 };
 use rustix::process::Signal;
 use rustls::{

@@ -2,11 +2,11 @@
 
 use nodegate::{
     cluster::{
-        install::{Applied, Manifest, install_crd},
         paths::{self, leases},
         snapshot,
     },
     model::{CRD_NAME, Kind, LEASE_NAME},
+    ops::install::{Applied, Manifest, install_crd},
 };
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;

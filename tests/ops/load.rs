@@ -3,7 +3,7 @@
 use std::fs;
 
 use futures::future::join_all;
-use nodegate::cluster::install::{JOIN_PATH, VALIDATE_PATH};
+use nodegate::ops::install::{JOIN_PATH, VALIDATE_PATH};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::{

@@ -1,5 +1,7 @@
 //! Running in a cluster: the CRD, install and uninstall, the headless controller, its webhooks and the reporter.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../support/mod.rs"]
 mod support;
 

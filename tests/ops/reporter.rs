@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use http::{StatusCode, header};
-use nodegate::controller::serve::{Request, SMALL_BUDGET, Tls, serve, text};
+use nodegate::serve::{Request, SMALL_BUDGET, Tls, serve, text};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};

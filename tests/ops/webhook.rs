@@ -4,8 +4,9 @@ use std::{fs, path::Path};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nodegate::{
-    cluster::{Call, Store, Watches, paths::leases, replace},
+    cluster::{Call, Store, Watches, paths::leases},
     model::{FINALIZER, HELD_BY, Kind, LEASE_NAME, Rule},
+    ops::replace,
 };
 use serde_json::{Value, json};
 use tokio::net::TcpStream;

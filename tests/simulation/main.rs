@@ -3,6 +3,8 @@
 //! `NODEGATE_SEEDS=0..100000 cargo test --profile simulation --test simulation -- --nocapture` plays more seeds, and
 //! `NODEGATE_SEEDS=17` plays one and prints its history.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 mod fleet;
 mod network;
 mod oracle;

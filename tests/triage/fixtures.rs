@@ -5,7 +5,8 @@ use std::{ffi::OsStr, path::Path};
 use chrono::TimeDelta;
 use nodegate::{
     analysis::Finding,
-    model::{self, Cluster, Remark, Time, stamp},
+    model::{self, Cluster, Time, stamp},
+    report::Remark,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

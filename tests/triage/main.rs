@@ -1,5 +1,7 @@
 //! Findings, why, blast radius, saved files, and the commands that print them.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -3,7 +3,8 @@
 use chrono::Utc;
 use nodegate::{
     analysis::trust::{findings, flags, labels},
-    model::{Cluster, Node, Pod, Remark, Rule, Severity},
+    model::{Cluster, Node, Pod, Rule, Severity},
+    report::Remark,
 };
 use serde_json::{Value, json};
 

@@ -5,8 +5,8 @@ use std::io::Read;
 use chrono::Utc;
 use nodegate::{
     analysis::trust::{Ledger, audit},
-    cluster::trust::{LogSummary, read_log},
     model::{Cluster, Node, Rule},
+    ops::trust::{LogSummary, read_log},
 };
 use proptest::prelude::*;
 use serde_json::{Value, json};

@@ -1,5 +1,7 @@
 //! Protected labels: hints, audit logs, the `audit` command, Talos configs, and real API servers.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -4,11 +4,9 @@ use std::path::Path;
 
 use nodegate::{
     analysis::trust::{BOOTSTRAP_POLICY, flags},
-    cluster::{
-        Access, Api, ApiError,
-        trust::{Answer, guards, remove_label, vouch},
-    },
+    cluster::{Access, Api, ApiError},
     model::Node,
+    ops::trust::{Answer, guards, remove_label, vouch},
 };
 use serde_json::{Value, json};
 

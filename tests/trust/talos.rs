@@ -1,6 +1,6 @@
 //! Talos configs and patches under `nodegate lint`.
 
-use nodegate::gate::lint::{Linter, Problem, Strictness};
+use nodegate::lint::{Linter, Problem, Strictness};
 
 use crate::command::run_with_input;
 

@@ -9,7 +9,8 @@ use crate::{
         kubectl::kubectl,
         reporters::{is_named, named_reporters},
     },
-    gate::{lint, outcome, selected_and_held},
+    gate::{outcome, selected_and_held},
+    lint,
     model::{
         Cluster, Defect, Kind, MAX_HELD, Node, REPORTER, Remark, Requirement, Rule, Severity, Str, Time, count, some_of,
     },

@@ -3,8 +3,9 @@
 use super::Record;
 use crate::{
     analysis::{Finding, trust::BOOTSTRAP_POLICY},
-    cluster::trust::Answer,
-    model::{Remark, Tone, printable, printable_lines},
+    model::{printable, printable_lines},
+    ops::trust::Answer,
+    report::{Remark, Tone},
 };
 
 const EVIDENCE: &str = "\

@@ -3,7 +3,7 @@
 use ratatui::style::Style;
 
 use super::{Palette, context::Parts};
-use crate::gate::lint::yaml::Scalar;
+use crate::lint::yaml::Scalar;
 
 /// The style of the character that starts at each byte of the line.
 pub fn styles<'a>(line: &'a str, palette: &'a Palette) -> impl Fn(usize) -> Style + 'a {

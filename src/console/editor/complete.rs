@@ -8,7 +8,7 @@ use super::{
     context::{Context, ITEM},
 };
 use crate::{
-    gate::lint::{
+    lint::{
         ANNOTATIONS, OPERATORS,
         schema::{Form, Schema},
         written,

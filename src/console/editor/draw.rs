@@ -14,7 +14,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Editor, Mode, Search, colour, complete::Completion};
 use crate::{
-    gate::lint::Problem,
+    lint::Problem,
     model::{Severity, count, printable},
 };
 

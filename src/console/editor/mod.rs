@@ -28,7 +28,7 @@ use self::{
     complete::Completion,
 };
 use crate::{
-    gate::lint::{self, Problem},
+    lint::{self, Problem},
     model::{RULE_KIND, Rule},
 };
 

@@ -1,7 +1,7 @@
 //! Finds the lines that an API server's warnings and refusals are about.
 
 use crate::{
-    gate::lint::{Problem, yaml},
+    lint::{Problem, yaml},
     model::Severity,
 };
 

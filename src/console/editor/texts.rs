@@ -1,8 +1,11 @@
 //! The texts that the editor starts from.
 
 use crate::{
-    gate::lint::{healthy_status, slug, written},
-    model::*,
+    lint::{healthy_status, slug, written},
+    model::{
+        Effect, Mode, Node, POOL_LABELS, READINESS_PREFIX, RULE_API_VERSION, RULE_KIND, Requirement, Rule, Selector,
+        Status, stamp,
+    },
 };
 
 /// Names and texts.

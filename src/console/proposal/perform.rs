@@ -10,8 +10,9 @@ use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{Preview, Proposal, preview::let_go};
 use crate::{
-    cluster::{self, Api, Store, install::install_crd, replace, trust},
-    model::*,
+    cluster::{Api, Store},
+    model::{Brakes, EXEMPT, Kind, Node, Rule, Subject, What, after, some_of},
+    ops::{self, install::install_crd, replace, trust},
 };
 
 const WRITES_IN_FLIGHT: usize = 8;
@@ -40,7 +41,7 @@ impl Proposal {
     }
 
     async fn write(&self, confirmed: &Preview, api: &Api, store: &Store) -> Result<String> {
-        let set_dry_run = |rule, on: bool| cluster::patch_rule(api, rule, json!({"spec": {"dryRun": on}}));
+        let set_dry_run = |rule, on: bool| ops::patch_rule(api, rule, json!({"spec": {"dryRun": on}}));
         Ok(match self {
             Self::Enforce(rule) => {
                 set_dry_run(rule, false).await?;
@@ -63,7 +64,7 @@ impl Proposal {
             }
             Self::Delete(rule) => {
                 let before = store.snapshot().rules.get(&rule.name).unwrap_or(rule).clone();
-                cluster::delete_rule(api, rule).await?;
+                ops::delete_rule(api, rule).await?;
                 if before.has_finalizer() {
                     format!("{} goes once an enforcer has lifted its taints", rule.name)
                 } else if confirmed.nodes.is_empty() {
@@ -76,7 +77,7 @@ impl Proposal {
                 }
             }
             Self::Create(rule, _) => {
-                cluster::apply_rule(api, rule, false).await?;
+                ops::apply_rule(api, rule, false).await?;
                 format!("created {} as a dry run", rule.name)
             }
             Self::Amend { old, new } | Self::Replace { old, new, .. } => {
@@ -97,7 +98,7 @@ impl Proposal {
                     exempt.extend(nodes.iter().map(|node| (node.clone(), after(now, *span))));
                     exempt.retain(|_, until| now < *until);
                     let patch = json!({"metadata": {"annotations": {EXEMPT: Brakes::exempt_annotation(&exempt)}}});
-                    cluster::patch_rule(api, rule, patch).await?;
+                    ops::patch_rule(api, rule, patch).await?;
                 }
                 let rules = some_of(rules.iter().map(|(rule, _)| &rule.name), 3);
                 if span.is_zero() {
@@ -107,11 +108,11 @@ impl Proposal {
                 }
             }
             Self::Cordon(nodes, on) => {
-                let writes = nodes.iter().map(|node| (node, cluster::cordon(api, node, *on)));
+                let writes = nodes.iter().map(|node| (node, ops::cordon(api, node, *on)));
                 on_each(if *on { "cordoned" } else { "uncordoned" }, writes.collect()).await?
             }
             Self::RemoveTaints(nodes) => {
-                let writes = nodes.iter().map(|(node, taints)| (node, cluster::remove_taints(api, node, taints)));
+                let writes = nodes.iter().map(|(node, taints)| (node, ops::remove_taints(api, node, taints)));
                 on_each("removed orphan taints from", writes.collect()).await?
             }
             Self::RemoveLabel(nodes, key) => {
@@ -139,7 +140,7 @@ async fn lift(api: &Api, store: &Store, rule: &Rule, confirmed: &Preview) -> Res
     }
     let names = let_go(&cluster, rule, Utc::now());
     let nodes = names.iter().filter(|name| confirmed.nodes.contains(*name)).filter_map(|name| cluster.nodes.get(name));
-    on_each("released", nodes.map(|node| (node, cluster::remove_taints(api, node, &taints))).collect()).await
+    on_each("released", nodes.map(|node| (node, ops::remove_taints(api, node, &taints))).collect()).await
 }
 
 /// One node's failure stops no other's write.

@@ -8,10 +8,11 @@ use std::{
 use super::{Departure, Proposal};
 use crate::{
     analysis::{self, BlastRadius, Scenario},
-    cluster::{changed_meanwhile, replace},
     console::enforcer::Enforcer,
     gate::{SnapshotLedger, outcome, plan, plan_fleet, selected_and_held},
-    model::*,
+    model::{CRD_NAME, Cause, Cluster, Kind, Labels, Node, Rule, Str, Taint, Time, after, age, count, some_of, stamp},
+    ops::{changed_meanwhile, replace},
+    report::{Remark, Tone},
 };
 
 const NAMES_SHOWN: usize = 20;

@@ -17,7 +17,8 @@ use crate::{
         Message,
         editor::{Handover, Save, SaveOutcome},
     },
-    model::{Tone, some_of},
+    model::some_of,
+    report::Tone,
 };
 
 /// Keys that were typed ahead are meant for what the answer opens, so they wait this long for it.

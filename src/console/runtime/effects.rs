@@ -14,9 +14,9 @@ use super::{
     terminal::Screen,
 };
 use crate::{
-    cluster::apply_rule,
     console::{Departure, Effect, Hosting, Message, State, message::Effects, update},
-    model::Tone,
+    ops::apply_rule,
+    report::Tone,
 };
 
 impl Console {

@@ -9,7 +9,7 @@ use super::{Console, disk::Answer, session::Session};
 use crate::{
     cluster::{Located, Target, read_regular_file},
     console::{Message, Theme, editor::Handover},
-    model::Tone,
+    report::Tone,
 };
 
 const KUBECONFIG: &str = "the kubeconfig";

@@ -13,16 +13,19 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    cluster::{Access, Api, Follower, Located, Prompts, Store, Target, Watches, paths, trust},
+    cluster::{Access, Api, Follower, Located, Prompts, Store, Target, Watches, paths},
+    config::Config,
     console::{
-        Config, Message, Place, Source,
+        Message, Place, Source,
         enforcer::Enforcer,
         item::Item,
         question::Answer,
         sheet::{self, Sheet, Topic},
     },
     controller::{self, Election, Role},
-    model::{Cluster, Kind, Node, Remark, Timeline, Tone},
+    model::{Cluster, Kind, Node, Timeline},
+    ops::trust,
+    report::{Remark, Tone},
 };
 
 /// A cluster that has been found, and not yet talked to.

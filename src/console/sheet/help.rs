@@ -3,7 +3,7 @@
 use super::Sheet;
 use crate::{
     console::{Action, Keymap, keymap::Layer},
-    model::{Remark, Tone},
+    report::{Remark, Tone},
 };
 
 /// The editor's keys come first while it is open.

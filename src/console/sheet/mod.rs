@@ -15,8 +15,9 @@ use super::{
 };
 use crate::{
     analysis::{self, Finding, Scenario, fix_remarks},
-    gate::lint::Problem,
-    model::{Kind, Remark, Rule, Time, Tone, printable, stamp},
+    lint::Problem,
+    model::{Kind, Rule, Time, printable, stamp},
+    report::{Remark, Tone},
 };
 
 /// A sheet names this many nodes. The Nodes view lists the rest.

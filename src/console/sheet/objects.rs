@@ -4,8 +4,13 @@ use super::{NAMES_SHOWN, Sheet, severity_tone};
 use crate::{
     analysis::{self, BlastRadius, Finding, Scenario, fix_remarks},
     console::{editor::FROM_CLUSTER, item::stance},
-    gate::{checks, lint::Problem, outcome},
-    model::*,
+    gate::{checks, outcome},
+    lint::Problem,
+    model::{
+        Cluster, HOLD_AFTER, MAX_HELD, Node, Policy, RELEASE_AFTER, Rule, STALE_AFTER, Severity, Software, Str, Time,
+        age, count, printable, some_of,
+    },
+    report::{Remark, Tone},
 };
 
 pub fn node(cluster: &Cluster, node: &Node, now: Time) -> Sheet {

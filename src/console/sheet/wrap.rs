@@ -6,10 +6,7 @@ use textwrap::{Options, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
 use super::Sheet;
-use crate::{
-    console::filter::Filter,
-    model::{Remark, printable},
-};
+use crate::{console::filter::Filter, model::printable, report::Remark};
 
 const WIDEST_LABEL: usize = 16;
 

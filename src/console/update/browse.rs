@@ -19,7 +19,8 @@ use crate::{
         sheet::Topic,
         state::Page,
     },
-    model::{Kind, Str, Tone, count, printable, printable_lines},
+    model::{Kind, Str, count, printable, printable_lines},
+    report::Tone,
 };
 
 pub fn act(state: &mut State, action: Action) -> Effects {
@@ -252,7 +253,7 @@ impl State {
                 unless(nodes().any(|row| !row.flags.is_empty()), "select a flagged label or node first")
             }
             ResumeReplacement => {
-                unless(!crate::cluster::replace::unfinished(&self.cluster).is_empty(), "no replacement is unfinished")
+                unless(!crate::ops::replace::unfinished(&self.cluster).is_empty(), "no replacement is unfinished")
             }
             _ => None,
         }

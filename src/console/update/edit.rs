@@ -10,7 +10,6 @@ use crossterm::event::KeyEvent;
 use super::{browse, propose, save};
 use crate::{
     analysis::Scenario,
-    cluster::replace,
     console::{
         Action, State, View,
         editing::Editing,
@@ -24,7 +23,9 @@ use crate::{
         proposal::{Departure, Proposal},
         sheet::Topic,
     },
-    model::{Rule, Severity, Tone},
+    model::{Rule, Severity},
+    ops::replace,
+    report::Tone,
 };
 
 const STARTS: &str = "Start a rule from";

@@ -19,7 +19,7 @@ use super::{
     overlay::{Choice, Overlay, Pick, Picker, Purpose},
     sheet::Sheet,
 };
-use crate::model::{Tone, Touched};
+use crate::{model::Touched, report::Tone};
 
 /// Good news goes after this long. Bad news stays until a key is pressed.
 const TOAST_SPAN: TimeDelta = TimeDelta::seconds(6);

@@ -11,7 +11,8 @@ use crate::{
         overlay::Overlay,
         question::Answer,
     },
-    model::{Cluster, Kind, Severity, Subject, Tone, Touched, What, count},
+    model::{Cluster, Kind, Severity, Subject, Touched, What, count},
+    report::Tone,
 };
 
 pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) -> Effects {

@@ -6,7 +6,6 @@ use chrono::TimeDelta;
 
 use super::{browse, edit};
 use crate::{
-    cluster::replace,
     console::{
         Action, Hosting, Source, State,
         item::Item,
@@ -18,7 +17,9 @@ use crate::{
     },
     controller::Role,
     gate::Standing,
-    model::{Node, Rule, Str, Taint, Tone, count},
+    model::{Node, Rule, Str, Taint, count},
+    ops::replace,
+    report::Tone,
 };
 
 pub fn act(state: &mut State, action: Action) -> Effects {

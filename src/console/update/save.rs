@@ -10,7 +10,7 @@ use crate::{
         message::{Effect, Effects},
         overlay::{Choice, Overlay, Pick, Picker, Prompt, Purpose, Resolution},
     },
-    model::Tone,
+    report::Tone,
 };
 
 pub fn ask_where(state: &mut State) {

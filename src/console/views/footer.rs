@@ -12,7 +12,7 @@ use crate::{
         sheet::{Topic, wrap},
         theme::Ink,
     },
-    model::Remark,
+    report::Remark,
 };
 
 pub fn draw(state: &State, frame: &mut Frame, regions: &Regions) {

@@ -13,13 +13,14 @@ use super::{
     panel::{bar, clip},
 };
 use crate::{
-    cluster::replace,
     console::{
         Action, Hosting, Source, State, View, enforcer::Enforcer, keymap::Layer, layout::Regions, node_list::Scope,
         sheet::wrap, theme::Ink,
     },
     controller::Role,
-    model::{Cause, Kind, Remark, Severity, Tone, age, count, some_of},
+    model::{Cause, Kind, Severity, age, count, some_of},
+    ops::replace,
+    report::{Remark, Tone},
 };
 
 pub fn draw(state: &State, frame: &mut Frame, regions: &Regions) {

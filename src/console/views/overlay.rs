@@ -21,7 +21,7 @@ use crate::{
         sheet::wrap,
         theme::Ink,
     },
-    model::{Remark, Tone},
+    report::{Remark, Tone},
 };
 
 const WIDEST: u16 = 110;

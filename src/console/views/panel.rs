@@ -10,7 +10,7 @@ use unicode_truncate::UnicodeTruncateStr;
 
 use crate::{
     console::{Action, State, Theme, fleet::Health, input::Input, layout::content, sheet::wrap, theme::Ink},
-    model::{Remark, Tone},
+    report::{Remark, Tone},
 };
 
 pub fn first_line(area: Rect) -> Rect {

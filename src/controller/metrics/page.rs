@@ -7,7 +7,7 @@ use std::fmt::{Display, Write};
 
 use http::StatusCode;
 
-use crate::controller::serve::{Response, respond};
+use crate::serve::{Response, respond};
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
 

@@ -15,10 +15,10 @@ use hyper::body::Incoming;
 use raw::Unreadable;
 use serde_json::{Value, json, value::RawValue};
 
-use super::serve::{Request, Response, not_found, respond, text};
-use crate::cluster::{
-    Api, Store,
-    install::{JOIN_PATH, VALIDATE_PATH},
+use crate::serve::{Request, Response, not_found, respond, text};
+use crate::{
+    cluster::{Api, Store},
+    ops::install::{JOIN_PATH, VALIDATE_PATH},
 };
 
 /// A review holds an object twice, and the API server takes none past 3 MiB.

@@ -7,7 +7,7 @@ use tokio::{sync::Mutex, time::Instant};
 use super::{Answer, Question, raw::Unreadable, reviewed_rule};
 use crate::{
     cluster::{Api, ApiError, list, paths},
-    gate::lint::{Problem, admission},
+    lint::{Problem, admission},
     model::{Rule, clip, count, printable},
 };
 

@@ -13,8 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Fleet, life, mark::Marking, story::Story};
 use crate::{
-    cluster::{Api, Call, install, paths},
+    cluster::{Api, Call, paths},
     model::{CRD_NAME, Labels, count},
+    ops::install,
 };
 
 /// Every node must beat often enough for a real node lifecycle controller.

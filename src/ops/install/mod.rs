@@ -15,7 +15,7 @@ pub use manifests::{DEFAULT_NAMESPACE, LOCAL_IMAGE, Manifest, Setup};
 pub use removal::Removal;
 use serde_json::{Value, json};
 
-use super::{Api, ApiError, Call, Optional, list, paths};
+use crate::cluster::{Api, ApiError, Call, Optional, list, paths};
 use crate::model::{Kind, Lease};
 
 /// Upstream's, so that its webhook configuration and its volumes work unchanged.

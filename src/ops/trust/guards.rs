@@ -8,7 +8,8 @@ use super::{Answer, Check, Grant, Holder, admission, bindings};
 use crate::{
     analysis::{Evidence, Finding},
     cluster::Api,
-    model::{Node, Remark, Severity, Tone},
+    model::{Node, Severity},
+    report::{Remark, Tone},
 };
 
 const INSTALL_POLICY: &str = "nodegate audit --print-policy | kubectl apply -f -";

@@ -18,8 +18,11 @@ pub use remarks::{caveats, diff};
 use serde_json::{Value, json};
 
 use self::steps::Steps;
-use super::{Api, ApiError, Call, Store, paths};
-use crate::model::*;
+use crate::cluster::{Api, ApiError, Call, Store, paths};
+use crate::model::{
+    BECOMES, BOOTSTRAP_FROM, BOOTSTRAP_PREFIX, Cluster, Defect, Kind, Labels, Mode, REPLACES, REPLACES_UID, Rule,
+    RuleSpec, Str, clip, some_of,
+};
 
 const TWIN_SUFFIX: &str = "-next";
 const TWIN_MARKS: [&str; 3] = [REPLACES, REPLACES_UID, BECOMES];

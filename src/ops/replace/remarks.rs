@@ -5,7 +5,8 @@ use similar::{ChangeTag, TextDiff};
 use super::{fixed_part, is_needed, obstacle, twin_name};
 use crate::{
     gate::{Standing, Verdict, evaluate},
-    model::*,
+    model::{BOOTSTRAP_PREFIX, Cluster, Kind, Lease, Mode, Node, Rule, Time, count},
+    report::{Remark, Tone},
 };
 
 /// Labels and annotations of tools that put a rule back as they know it.

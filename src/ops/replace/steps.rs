@@ -8,9 +8,10 @@ use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    cluster::{Api, Call, Optional, Store, backoff, deletion, patch_at, paths},
+    cluster::{Api, Call, Optional, Store, backoff, paths},
     gate::{Standing, evaluate},
-    model::*,
+    model::{Cluster, Kind, Labels, Rule, Str, Subject, What, some_of},
+    ops::{deletion, patch_at},
 };
 
 /// A wait fails after this long without progress.

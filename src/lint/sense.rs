@@ -5,7 +5,11 @@ use super::{
     hints::{nearest, quoted, slug},
     overlap::contradiction,
 };
-use crate::model::*;
+use crate::model::{
+    BECOMES, BOOTSTRAP_FROM, EXEMPT, Effect, HOLD_AFTER, Limit, MAX_HELD, Mode, Need, Policy, READINESS_PREFIX,
+    RELEASE_AFTER, REPLACES, REPLACES_UID, REPORTER, Rule, STALE_AFTER, Status, Taint, is_label_key, is_label_value,
+    is_subdomain, label_defect,
+};
 
 /// The annotations that people set on a rule, and what each does.
 pub const ANNOTATIONS: [(&str, &str); 8] = [

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::{InstallError, cannot, managers::rule_manager};
 use crate::{
-    cluster::{Api, ApiError, Call, Listing, Optional, list, patch_at, paths},
+    cluster::{Api, ApiError, Call, Listing, Optional, list, paths},
     gate::{Ledger, Plan, plan, put_there},
     model::{FINALIZER, Node, Rule, Str, Taint},
+    ops::patch_at,
 };
 
 const WRITES_IN_FLIGHT: usize = 8;

@@ -53,7 +53,7 @@ pub struct Presets {
 
 impl Presets {
     /// The origin and text of each file that makes up `name`, lowest first. A name that ends in `.toml` is a path.
-    pub(super) fn layers(&self, name: &str) -> Result<Vec<(String, String)>> {
+    pub(crate) fn layers(&self, name: &str) -> Result<Vec<(String, String)>> {
         let built_in = self.files.iter().enumerate().filter(|(i, (preset, _))| *i == 0 || *preset == name);
         let mut layers: Vec<_> = built_in.map(|(_, (preset, text))| (preset.to_string(), text.to_string())).collect();
         let own = if name.ends_with(".toml") {
@@ -85,12 +85,12 @@ fn matches_pattern(pattern: &str, text: &str) -> bool {
     inner.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
 }
 
-pub(super) fn parse_toml<T: DeserializeOwned>(origin: &str, text: &str) -> Result<T> {
+pub(crate) fn parse_toml<T: DeserializeOwned>(origin: &str, text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| mistake(origin, text, error.span().unwrap_or_default().start, error.message()))
 }
 
 /// An error that names the file and the line of the byte at `offset`.
-pub(super) fn mistake(origin: &str, text: &str, offset: usize, cause: &str) -> color_eyre::Report {
+pub(crate) fn mistake(origin: &str, text: &str, offset: usize, cause: &str) -> color_eyre::Report {
     let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
     eyre!("{origin}:{line}: {}", cause.trim().replace("unknown variant", "unknown name"))
 }

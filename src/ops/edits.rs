@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, ApiError, Call, Optional, paths};
+use crate::cluster::{Api, ApiError, Call, Optional, paths};
 use crate::{
     gate::Plan,
     model::{Node, Object, Rule, Taint},

@@ -13,6 +13,6 @@ pub mod yaml;
 
 pub use admission::admission;
 pub use hints::{slug, written};
-pub use problem::*;
-pub use read::*;
+pub use problem::{Place, Problem, Refuser};
+pub use read::{Linter, PROBLEM_LIMIT, Reading, Strictness, read_rules};
 pub use sense::{ANNOTATIONS, OPERATORS, healthy_status, unknown_annotations};

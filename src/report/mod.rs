@@ -1,0 +1,3 @@
+//! The words for what `analysis` finds: once, for the console, text and Markdown.
+
+pub use crate::model::{Remark, Tone};
