@@ -41,8 +41,10 @@ impl Contests {
     pub fn record(&mut self, node: &Node, plan: &Plan, now: Instant) {
         let writes = self.0.entry(node.uid.clone()).or_default();
         for (action, rule) in main_actions(plan) {
-            let last = writes.iter().position(|last| last.rule_uid == rule.uid).map(|at| writes.swap_remove(at));
-            let before = last.filter(|last| last.is_repeated_by(action, rule, now)).map_or(0, |last| last.in_a_row);
+            let before =
+                writes.iter().find(|last| last.is_repeated_by(action, rule, now)).map_or(0, |last| last.in_a_row);
+            // Tidying a mark after the other writer does not end the contest over the taint.
+            writes.retain(|last| last.rule_uid != rule.uid || is_about_marks(action) && !is_about_marks(last.action));
             writes.reserve_exact(1);
             let (rule_uid, deleting) = (rule.uid.clone(), rule.deleting);
             writes.push(LastWrite { rule_uid, action, deleting, in_a_row: before.saturating_add(1), at: now });
@@ -76,6 +78,10 @@ impl LastWrite {
             && self.deleting == rule.deleting
             && now < self.at + FORGET_AFTER
     }
+}
+
+fn is_about_marks(action: Action) -> bool {
+    matches!(action, Action::Adopt | Action::Disown)
 }
 
 /// One action a rule: finishing a bootstrap is a part of the release that it comes with.

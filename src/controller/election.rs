@@ -12,14 +12,13 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     Election, Role, Term, can_see,
     lease_guard::{LeaseGuard, Moment},
-    rivals::Rivals,
+    rivals::{LEASE_DURATION, Rivals},
 };
 use crate::{
     cluster::{Api, ApiError, Call, Optional, Store, list, paths},
     model::{GUEST_PREFIX, IDENTITY_PREFIX, Kind, LEASE_NAME, Lease, micro_stamp},
 };
 
-const LEASE_SECONDS: u64 = 15;
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
@@ -150,7 +149,7 @@ impl Elector {
             Ok::<_, ApiError>(())
         };
         if !matches!(timeout(REQUEST_DEADLINE, giving_up).await, Ok(Ok(()))) {
-            tracing::warn!("could not give up the Lease; it runs out within {LEASE_SECONDS} s");
+            tracing::warn!("could not give up the Lease; it runs out within {LEASE_DURATION:?}");
         }
     }
 
@@ -170,14 +169,14 @@ impl Elector {
         if !matches!(claim, Claim::HeldBy(_)) {
             self.look_everywhere().await?;
         }
-        Ok(self.rivals.alive().next().map_or(claim, |rival| Claim::HeldBy(rival.holder_name().into())))
+        Ok(self.rivals.alive(&namespace).next().map_or(claim, |rival| Claim::HeldBy(rival.holder_name().into())))
     }
 
     /// A holder to make way for. A console in another namespace is none, unless we are one too: it steps down when it
     /// sees our Lease, so we keep that and wait.
-    fn rival_to(&self, namespace: &str) -> Option<&Lease> {
+    fn rival_to<'a>(&'a self, namespace: &'a str) -> Option<&'a Lease> {
         let is_guest = self.election == Election::Guest;
-        self.rivals.alive().find(|rival| is_guest || rival.namespace == *namespace || !rival.held_by_console())
+        self.rivals.alive(namespace).find(|rival| is_guest || rival.namespace == *namespace || !rival.held_by_console())
     }
 
     /// The Leases of all namespaces. None, if we may not look beyond our own, as under upstream's role.
@@ -229,7 +228,7 @@ impl Elector {
             Some(lease) => self.rivals.observe(lease, &self.identity, asked),
             None => self.rivals.observe_absence(|other| other == namespace, asked),
         }
-        if let Some(rival) = self.rivals.alive().find(|rival| rival.namespace == *namespace) {
+        if let Some(rival) = self.rivals.alive(namespace).find(|rival| rival.namespace == *namespace) {
             return Ok(Claim::HeldBy(rival.holder_name().into()));
         }
         let is_ours = seen.is_some_and(|lease| lease.holder == *self.identity);
@@ -245,7 +244,7 @@ impl Elector {
     fn write(&self, stored: Option<Value>, namespace: &str, is_ours: bool) -> Call {
         let now = micro_stamp(self.store.now());
         let mut spec = json!({
-            "holderIdentity": self.identity, "leaseDurationSeconds": LEASE_SECONDS,
+            "holderIdentity": self.identity, "leaseDurationSeconds": LEASE_DURATION.as_secs(),
             "acquireTime": now, "renewTime": now, "leaseTransitions": 0,
         });
         let Some(mut lease) = stored else {

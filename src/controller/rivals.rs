@@ -8,6 +8,8 @@ use tokio::time::Instant;
 use super::{lease_guard::RENEW_DEADLINE, reservations::WRITE_LIFETIME};
 use crate::model::{Lease, Str};
 
+pub const LEASE_DURATION: Duration = Duration::from_secs(15);
+
 /// By namespace.
 #[derive(Default)]
 pub struct Rivals(BTreeMap<Str, Rival>);
@@ -21,6 +23,7 @@ struct Rival {
     confirmed: Instant,
     /// We have since taken this Lease.
     ousted: bool,
+    is_deleted: bool,
 }
 
 impl Rivals {
@@ -36,8 +39,17 @@ impl Rivals {
             None if lease.holder == *own_identity => {}
             Some(rival) if rival.lease.version == lease.version && !rival.ousted => rival.confirmed = asked,
             _ => {
-                let rival = Rival { lease: lease.clone(), seen: Instant::now(), confirmed: asked, ousted: false };
-                self.0.insert(lease.namespace.clone(), rival);
+                let rival = Rival {
+                    lease: lease.clone(),
+                    seen: Instant::now(),
+                    confirmed: asked,
+                    ousted: false,
+                    is_deleted: false,
+                };
+                let before = self.0.insert(lease.namespace.clone(), rival);
+                if before.is_none_or(|before| before.lease.holder != lease.holder) {
+                    tracing::info!(holder = %lease.holder, namespace = %lease.namespace, "another holds the Lease");
+                }
             }
         }
     }
@@ -46,12 +58,18 @@ impl Rivals {
     pub fn observe_absence(&mut self, lacks: impl Fn(&Str) -> bool, asked: Instant) {
         for (_, rival) in self.0.iter_mut().filter(|(namespace, _)| lacks(namespace)) {
             rival.confirmed = asked;
+            rival.is_deleted = true;
         }
     }
 
-    pub fn alive(&self) -> impl Iterator<Item = &Lease> {
-        let is_alive = |rival: &&Rival| {
-            let duration = rival.lease.duration.to_std().unwrap_or(Duration::ZERO);
+    /// Only the Lease in `own_namespace` may name a duration of its own. Anybody who may edit some namespace can leave
+    /// one there, and must not stop the controller for long by that.
+    pub fn alive<'a>(&'a self, own_namespace: &'a str) -> impl Iterator<Item = &'a Lease> {
+        let is_alive = move |rival: &&Rival| {
+            let mut duration = rival.lease.duration.to_std().unwrap_or(Duration::ZERO);
+            if rival.is_deleted || rival.lease.namespace != *own_namespace {
+                duration = duration.min(LEASE_DURATION);
+            }
             !rival.ousted && rival.confirmed.saturating_duration_since(rival.seen) < duration
         };
         self.0.values().filter(is_alive).map(|rival| &rival.lease)

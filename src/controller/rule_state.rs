@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::reservations::Reservations;
 use crate::{
     gate::{self, Basis, Ledger, Plan, Verdict},
-    model::{Cluster, Defect, Node, Rule, Str, Time},
+    model::{Cluster, Defect, Kind, Node, Rule, Str, Time},
 };
 
 /// How long other rules' changes to a node wait for a new rule's finalizer, so that all go in one write.
@@ -105,7 +105,16 @@ impl RuleStates {
         // The join webhook of a replica that had not yet heard of a deletion, or a request that took very long.
         let deleted = cluster.lately_deleted_rules(now);
         let late = deleted.filter(|rule| gate::put_there(rule, node) || gate::is_noted(rule, node));
-        gate::plan(node, self.iter().map(|state| &state.rule).chain(late), self, now)
+        let mut plan = gate::plan(node, self.iter().map(|state| &state.rule).chain(late), self, now);
+        if !cluster.feed(Kind::Rules).unreadable.is_empty() {
+            // A rule that can no longer be read may still want the taint that it marked.
+            let is_known =
+                |uid: &Str| self.iter().any(|state| state.rule.uid == *uid) || cluster.deleted_rules.contains_key(uid);
+            let strangers = || node.marks.iter().filter(|(uid, _)| !is_known(uid));
+            plan.release
+                .retain(|rule| strangers().all(|(_, value)| **value != *gate::mark(&rule.uid, &rule.spec.taint).1));
+        }
+        plan
     }
 
     /// Until when `plan` should wait for a new rule that is about to hold the same node.

@@ -23,7 +23,7 @@ pub struct Check<'a> {
     /// It counts as Unknown, whatever it says.
     pub stale: bool,
     pub met: bool,
-    /// We have yet to see a heartbeat, so it may have been stale all along.
+    /// We have not been watching for long enough to tell whether its heartbeat has stopped.
     unproven: bool,
     basis: Basis,
 }
@@ -103,7 +103,7 @@ pub fn checks_by<'a>(
         let stale = stale_at.is_some_and(|at| at <= now);
         // No heartbeat is older than its node.
         let may_be_stale = timed.is_some_and(|(condition, limit)| {
-            condition.heard.is_none() && node.joined().is_none_or(|joined| after(joined, limit) <= now)
+            condition.heard.or(node.joined()).is_none_or(|beat| after(beat, limit) <= now)
         });
         let unproven = basis == Basis::Observation && may_be_stale && !stale;
         let status = if stale { Some(&Status::Unknown) } else { condition.map(|condition| &condition.status) };
@@ -111,15 +111,15 @@ pub fn checks_by<'a>(
     })
 }
 
-/// The latest moment at which the condition's reporter may have written it.
+/// From when the reporter's silence counts.
 fn last_beat(basis: Basis, node: &Node, condition: &Condition) -> Option<Time> {
-    condition.heard.or_else(|| match basis {
-        Basis::Observation => node.seen.first,
-        Basis::Timestamps => {
+    match basis {
+        Basis::Observation => condition.heard.or(node.seen.first).max(node.seen.resumed),
+        Basis::Timestamps => condition.heard.or_else(|| {
             let claimed = condition.heartbeat.map(|beat| node.by_our_clock(beat));
             claimed.or_else(|| node.condition_since(Some(condition))).into_iter().chain(node.seen.first).min()
-        }
-    })
+        }),
+    }
 }
 
 /// "A is False, B is absent": the conditions that keep the node from passing.

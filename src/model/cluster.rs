@@ -12,6 +12,8 @@ use super::{
     Subject, Time, Timeline, Unreadable, Update, What,
 };
 
+/// An outage that is shorter keeps no reporter from writing for long.
+const LONG_OUTAGE: TimeDelta = TimeDelta::seconds(5);
 /// How long a deleted rule is remembered: longer than a watch can lag, plus the longest that a request can take.
 pub(super) const DELETED_RULE_KEPT: TimeDelta = TimeDelta::minutes(5);
 
@@ -82,7 +84,7 @@ impl Cluster {
             Update::Pod(change) => self.change(change, Some(at)),
             Update::DaemonSet(change) => self.change(change, Some(at)),
             Update::Budget(change) => self.change(change, Some(at)),
-            Update::Feed(kind, change) => self.change_feed(kind, change),
+            Update::Feed(kind, change) => self.change_feed(kind, change, at),
             Update::Note(subject, what) => {
                 self.record(at, subject, what);
                 Touched::default()
@@ -119,7 +121,7 @@ impl Cluster {
         touched
     }
 
-    fn change_feed(&mut self, kind: Kind, change: FeedChange) -> Touched {
+    fn change_feed(&mut self, kind: Kind, change: FeedChange, now: Time) -> Touched {
         let feed = self.feed_mut(kind);
         let before = feed.clone();
         match change {
@@ -131,7 +133,13 @@ impl Cluster {
                 feed.outage = Some(Outage { since, ..outage });
             }
         }
-        Touched { feeds: *feed != before, ..Touched::default() }
+        let feeds = *feed != before;
+        // If the server was away, no reporter could write either.
+        let is_back = feed.outage.is_none() && before.outage.is_some_and(|outage| now - outage.since > LONG_OUTAGE);
+        if kind == Kind::Nodes && is_back {
+            return Touched { feeds, ..self.change_every_node(|node| node.seen.resumed = Some(now)) };
+        }
+        Touched { feeds, ..Touched::default() }
     }
 
     /// The server is ahead by at least `least` and at most `most`. What we believed stands unless that rules it out.

@@ -69,6 +69,8 @@ pub struct Seen {
     pub changed: Option<Time>,
     /// When a condition last disappeared.
     pub condition_dropped: Option<Time>,
+    /// When its watch came back after a long outage.
+    pub resumed: Option<Time>,
     /// How many seconds the API server's clock is ahead of ours.
     pub server_ahead: i64,
 }
@@ -195,7 +197,7 @@ impl Node {
 
     /// Forgets what watching has shown, as if it were first seen at `now`.
     pub(super) fn start_watching(&mut self, now: Option<Time>, server_ahead: i64) {
-        self.seen = Seen { first: now, changed: None, condition_dropped: None, server_ahead };
+        self.seen = Seen { first: now, server_ahead, ..Seen::default() };
         for condition in &mut self.conditions {
             condition.heard = None;
             condition.flips = Vec::new();

@@ -17,7 +17,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::{
-    tap::Seen,
+    tap::{Fate, Seen},
     world::{AGENT, World, annotated},
 };
 
@@ -68,6 +68,21 @@ async fn a_restart_does_not_release_a_node_whose_reporter_is_dead() {
     assert_eq!((w.gates("a").await, w.writes_to("a").len()), ("cni".into(), 1));
     beat(&w, "a", 60).await;
     w.await_gates("a", "").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn silence_does_not_count_while_the_server_is_away() {
+    let w = world().await;
+    let _controller = w.start();
+    sleep(MINUTE).await;
+    beat(&w, "a", 0).await;
+    w.tap.on(|_| true, Fate::Refuse(503));
+    sleep(7 * MINUTE).await;
+    w.tap.clear();
+    sleep(4 * MINUTE).await;
+    assert!(w.tap.seen(Seen::writes_node).is_empty());
+    sleep(2 * MINUTE).await;
+    assert_eq!(w.gates("a").await, "cni");
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use nodegate::{
     analysis,
     cluster::{self, Access},
-    model::{CONTESTED, Kind},
+    model::{CONTESTED, Kind, MAX_HELD},
 };
 use serde_json::json;
 use tokio::time::sleep;
@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     support::{eventually, taint},
     tap::Seen,
-    world::{World, gate, tainted},
+    world::{World, annotated, gate, tainted},
 };
 
 /// A tool that keeps the rule's taint on the node, or off it.
@@ -69,4 +69,18 @@ async fn it_is_answered_less_and_less_often_and_delays_nothing_else() {
     drop(tool);
     w.await_gates("a", "csi").await;
     w.await_status("cni", "no failure", |status| status["failedNodes"].is_null()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_moves_the_taint_from_node_to_node_does_not_restart_the_count() {
+    let (w, _) = World::in_memory();
+    let nodes = ["a", "b", "c"];
+    for node in nodes {
+        w.add_node(node, "False").await;
+    }
+    w.add_rule_with("cni", annotated(MAX_HELD, "1")).await;
+    let _tools = nodes.map(|node| insist(&w, node, false));
+    let _controller = w.start();
+    sleep(Duration::from_secs(14)).await;
+    assert_eq!(nodes.map(|node| w.taint_writes_to(node)), [6, 6, 6]);
 }

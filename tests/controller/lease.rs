@@ -192,6 +192,21 @@ async fn a_leader_makes_way_for_one_that_cannot_see_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stray_lease_that_claims_a_day_stops_nothing_for_long() {
+    for namespace in ["kube-public", "default"] {
+        let w = world_with_a_sick_node().await;
+        hold_as(&w, "stray_1", namespace, TimeDelta::zero()).await;
+        w.api.merge_patch(&lease_path(namespace), &json!({"spec": {"leaseDurationSeconds": 86_400}})).await;
+        let controller = w.start_with(lease_in("default"));
+        await_standing_by(&controller).await;
+        if namespace == "default" {
+            w.api.delete(&lease_path(namespace)).await;
+        }
+        w.await_gates("a", "cni").await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_leader_that_may_not_watch_nodes_hands_over() {
     let w = world_with_a_sick_node().await;
     let leader = w.start_with(Options::default());

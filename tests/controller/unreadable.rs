@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     support::{self, ControlPlane, Finished, RULES, finish},
-    world::{AGENT, World},
+    world::{AGENT, World, gate},
 };
 
 /// The server stores it in UTC, and so serves it as the year 10000.
@@ -88,6 +88,15 @@ async fn a_rule_that_cannot_be_read_spoils_only_itself() {
     w.patch_rule("watched", json!({"spec": {"conditions": [{"type": AGENT, "requiredStatus": "True"}]}})).await;
     w.await_gates("a", "cni,csi,watched").await;
     assert_eq!(controller.store.snapshot().feed(nodegate::model::Kind::Rules).unreadable.len(), 1);
+
+    // It may still want the taint that it holds the node with, whatever a rule that shares the taint says.
+    let met = json!([{"type": AGENT, "requiredStatus": "False"}]);
+    w.add_rule_with("sharer", json!({"spec": {"conditions": met, "taint": gate("watched")}})).await;
+    w.patch_rule("watched", json!({"spec": {"conditions": null}})).await;
+    w.settle().await;
+    assert_eq!(w.gates("a").await, "cni,csi,watched");
+    w.patch_rule("watched", json!({"spec": {"conditions": met}})).await;
+    w.await_gates("a", "cni,csi").await;
     controller.stop().await;
 
     // A rule that the console or kubectl made is ours to delete.
