@@ -8,7 +8,7 @@ use super::Globals;
 use crate::{
     cluster::{self, Access, Api, source_name},
     config::Config,
-    console::{self, Connector, Keymap, Launch, Link, Settings, Source, Theme, View},
+    console::{self, ClusterSource, Connector, FoundCluster, Keymap, Launch, Settings, Theme, View, view_names},
     model::some_of,
 };
 
@@ -18,7 +18,7 @@ use crate::{
 pub struct Args {
     /// The view to open on
     #[arg(long, value_name = "NAME", default_value = "overview", ignore_case = true)]
-    view: View,
+    view: &'static dyn View,
     /// Enforce the rules from this console, unless somebody else does
     #[arg(long)]
     controller: bool,
@@ -38,23 +38,26 @@ pub struct Args {
 
 pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let (connector, settings) = args.settings(globals)?;
-    let link = if globals.from.is_empty() {
-        connector.link(None).await?
+    let found = if globals.from.is_empty() {
+        connector.find(None).await?
     } else {
-        Link::saved(some_of(globals.from.iter().map(|path| source_name(path)), 2), cluster::saved::load(&globals.from)?)
+        FoundCluster::saved(
+            some_of(globals.from.iter().map(|path| source_name(path)), 2),
+            cluster::saved::load(&globals.from)?,
+        )
     };
-    if args.controller && link.place.readonly {
-        bail!("--controller writes to the cluster, and nodegate is read-only on {}", link.place.name);
+    if args.controller && found.info.readonly {
+        bail!("--controller writes to the cluster, and nodegate is read-only on {}", found.info.name);
     }
-    console::run(Launch { link, connector, settings, view: args.view, host: args.controller }).await?;
+    console::run(Launch { found, connector, settings, view: args.view, host: args.controller }).await?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// The console on a demo's fleet. It hosts the controller, unless it is read-only.
 pub async fn open_demo(name: &str, api: Api, args: Args, globals: &Globals) -> Result<ExitCode> {
     let (connector, settings) = args.settings(globals)?;
-    let (host, link) = (api.access() == Access::ReadWrite, Link::live(name.into(), Source::Demo, api));
-    console::run(Launch { link, connector, settings, view: args.view, host }).await?;
+    let (host, found) = (api.access() == Access::ReadWrite, FoundCluster::live(name.into(), ClusterSource::Demo, api));
+    console::run(Launch { found, connector, settings, view: args.view, host }).await?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -71,7 +74,7 @@ impl Args {
         crossterm::style::force_color_output(true);
         let settings = Settings {
             theme: chosen(&self.theme, &config.theme, plain, Theme::load)?,
-            keymap: chosen(&self.keymap, &config.keymap, "default", Keymap::load)?,
+            keymap: chosen(&self.keymap, &config.keymap, "default", |name| Keymap::load(name, view_names()))?,
             ascii: self.ascii || config.ascii.unwrap_or(not_unicode),
             trusted_prefixes: config.trusted_prefixes.clone().into(),
         };

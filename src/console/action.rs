@@ -1,161 +1,172 @@
 //! Everything that a key can do. Keymaps, help, hints and the palette all come from this list.
 
-use strum::EnumMessage;
+use std::fmt;
 
-/// Each variant's comment is its description on screen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, EnumMessage)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Action {
-    /// what needs you, the rules and the fleet map
-    Overview,
-    /// every node, with its taints and conditions
-    Nodes,
-    /// every rule, with its progress
-    Rules,
-    /// Pending pods, by workload
-    Pods,
-    /// trusted labels, and who set them
-    Labels,
-    /// changes, decisions and writes
-    Timeline,
-    /// the next view
+    #[strum(disabled)]
+    Show(&'static ViewName),
     NextView,
-    /// the previous view
     PreviousView,
-
-    /// down a row
     Down,
-    /// up a row
     Up,
-    /// down a page
     PageDown,
-    /// up a page
     PageUp,
-    /// to the first row
     Top,
-    /// to the last row
     Bottom,
-    /// explain the selection in full
     Open,
-    /// close or cancel; in a view, clear the filter, then the marks
     Back,
-
-    /// filter by words, !word or a label selector
     Filter,
-    /// sort the nodes by the next column
     Sort,
-    /// reverse the order of the nodes
     ReverseSort,
-    /// list the nodes that the selection is about
     ShowNodes,
-    /// show the object as YAML
     Yaml,
-    /// what the rule would do; again, if every selected node fails
     BlastRadius,
-    /// copy the fix, the YAML or the name
     Copy,
-    /// group the fleet map by another label
     GroupMap,
-    /// show or hide the detail pane
     TogglePane,
-
-    /// enforce a dry run, or go back to one
     Enforce,
-    /// write a new rule, or reopen a draft
     NewRule,
-    /// edit the rule
     Edit,
-    /// delete the rule
     DeleteRule,
-    /// finish a replacement that was interrupted
     ResumeReplacement,
-    /// add the NodeReadinessRule CRD to the cluster
     InstallCrd,
-
-    /// mark or unmark the node
     Mark,
-    /// mark every node in the list
     MarkAll,
-    /// release the nodes from their rules for a while
     Exempt,
-    /// cordon or uncordon the nodes
     Cordon,
-    /// remove the readiness taints that no rule owns
     RemoveTaint,
-
-    /// set a flagged label again, as yourself
     Vouch,
-    /// remove a flagged label
     RemoveLabel,
-    /// what stops a node from labelling itself
     Guards,
-    /// test NodeRestriction with a dry run as a node
     Probe,
-
-    /// start or stop enforcing the rules from this console
     Host,
-    /// switch to another context
     Context,
-    /// log in again and reconnect
     LogIn,
-    /// try another theme
     Theme,
-    /// find an action by name
     Command,
-    /// list the keys
     Help,
-    /// draw the whole screen again
     Redraw,
-    /// suspend to the shell
     Suspend,
-    /// quit
     Quit,
-
-    /// confirm
     Yes,
-    /// take what is typed or chosen
     Accept,
-    /// switch the dialog's option
     Option,
-
-    /// send the rule to the cluster, after a confirmation
     Apply,
-    /// save to a file
     Save,
-    /// complete from the cluster
     Complete,
-    /// go to the next problem
     NextProblem,
-    /// scroll the preview down
     PreviewDown,
-    /// scroll the preview up
     PreviewUp,
-    /// undo
     Undo,
-    /// redo
     Redo,
-    /// search the text
     Search,
-    /// edit in $EDITOR
     ExternalEditor,
 }
 
-impl Action {
-    pub fn description(self) -> &'static str {
-        self.get_documentation().unwrap_or_default()
-    }
+/// How a view is known to the user.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct ViewName {
+    /// In keymaps, in the palette and after `--view`.
+    pub name: &'static str,
+    pub title: &'static str,
+    pub description: &'static str,
+}
 
-    /// Its heading in the help.
-    pub fn group(self) -> &'static str {
-        const STARTS: [(Action, &str); 6] = [
-            (Action::Host, "Console"),
-            (Action::Vouch, "Labels"),
-            (Action::Mark, "Nodes"),
-            (Action::Enforce, "Rules"),
-            (Action::Filter, "Look"),
-            (Action::Down, "Move"),
-        ];
-        STARTS.iter().find(|(first, _)| self >= *first).map_or("Views", |(_, group)| group)
+/// A heading in the help.
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
+pub enum Group {
+    Views,
+    Move,
+    Look,
+    Rules,
+    Nodes,
+    Labels,
+    Console,
+    Dialogs,
+    Editor,
+}
+
+pub struct Declaration {
+    pub group: Group,
+    pub description: &'static str,
+    /// It can write to the cluster, so a read-only console refuses it.
+    pub writes: bool,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Show(view) => view.name,
+            other => other.into(),
+        })
+    }
+}
+
+impl Action {
+    pub fn declaration(self) -> Declaration {
+        let reads = |group, description| Declaration { group, description, writes: false };
+        let writes = |group, description| Declaration { group, description, writes: true };
+        match self {
+            Self::Show(view) => reads(Group::Views, view.description),
+            Self::NextView => reads(Group::Views, "the next view"),
+            Self::PreviousView => reads(Group::Views, "the previous view"),
+            Self::Down => reads(Group::Move, "down a row"),
+            Self::Up => reads(Group::Move, "up a row"),
+            Self::PageDown => reads(Group::Move, "down a page"),
+            Self::PageUp => reads(Group::Move, "up a page"),
+            Self::Top => reads(Group::Move, "to the first row"),
+            Self::Bottom => reads(Group::Move, "to the last row"),
+            Self::Open => reads(Group::Move, "explain the selection in full"),
+            Self::Back => reads(Group::Move, "close or cancel; in a view, clear the filter, then the marks"),
+            Self::Filter => reads(Group::Look, "filter by words, !word or a label selector"),
+            Self::Sort => reads(Group::Look, "sort the nodes by the next column"),
+            Self::ReverseSort => reads(Group::Look, "reverse the order of the nodes"),
+            Self::ShowNodes => reads(Group::Look, "list the nodes that the selection is about"),
+            Self::Yaml => reads(Group::Look, "show the object as YAML"),
+            Self::BlastRadius => reads(Group::Look, "what the rule would do; again, if every selected node fails"),
+            Self::Copy => reads(Group::Look, "copy the fix, the YAML or the name"),
+            Self::GroupMap => reads(Group::Look, "group the fleet map by another label"),
+            Self::TogglePane => reads(Group::Look, "show or hide the detail pane"),
+            Self::Enforce => writes(Group::Rules, "enforce a dry run, or go back to one"),
+            Self::NewRule => reads(Group::Rules, "write a new rule, or reopen a draft"),
+            Self::Edit => reads(Group::Rules, "edit the rule"),
+            Self::DeleteRule => writes(Group::Rules, "delete the rule"),
+            Self::ResumeReplacement => writes(Group::Rules, "finish a replacement that was interrupted"),
+            Self::InstallCrd => writes(Group::Rules, "add the NodeReadinessRule CRD to the cluster"),
+            Self::Mark => reads(Group::Nodes, "mark or unmark the node"),
+            Self::MarkAll => reads(Group::Nodes, "mark every node in the list"),
+            Self::Exempt => writes(Group::Nodes, "release the nodes from their rules for a while"),
+            Self::Cordon => writes(Group::Nodes, "cordon or uncordon the nodes"),
+            Self::RemoveTaint => writes(Group::Nodes, "remove the readiness taints that no rule owns"),
+            Self::Vouch => writes(Group::Labels, "set a flagged label again, as yourself"),
+            Self::RemoveLabel => writes(Group::Labels, "remove a flagged label"),
+            Self::Guards => reads(Group::Labels, "what stops a node from labelling itself"),
+            Self::Probe => writes(Group::Labels, "test NodeRestriction with a dry run as a node"),
+            Self::Host => writes(Group::Console, "start or stop enforcing the rules from this console"),
+            Self::Context => reads(Group::Console, "switch to another context"),
+            Self::LogIn => reads(Group::Console, "log in again and reconnect"),
+            Self::Theme => reads(Group::Console, "try another theme"),
+            Self::Command => reads(Group::Console, "find an action by name"),
+            Self::Help => reads(Group::Console, "list the keys"),
+            Self::Redraw => reads(Group::Console, "draw the whole screen again"),
+            Self::Suspend => reads(Group::Console, "suspend to the shell"),
+            Self::Quit => reads(Group::Console, "quit"),
+            Self::Yes => reads(Group::Dialogs, "confirm"),
+            Self::Accept => reads(Group::Dialogs, "take what is typed or chosen"),
+            Self::Option => reads(Group::Dialogs, "switch the dialog's option"),
+            Self::Apply => writes(Group::Editor, "send the rule to the cluster, after a confirmation"),
+            Self::Save => reads(Group::Editor, "save to a file"),
+            Self::Complete => reads(Group::Editor, "complete from the cluster"),
+            Self::NextProblem => reads(Group::Editor, "go to the next problem"),
+            Self::PreviewDown => reads(Group::Editor, "scroll the preview down"),
+            Self::PreviewUp => reads(Group::Editor, "scroll the preview up"),
+            Self::Undo => reads(Group::Editor, "undo"),
+            Self::Redo => reads(Group::Editor, "redo"),
+            Self::Search => reads(Group::Editor, "search the text"),
+            Self::ExternalEditor => reads(Group::Editor, "edit in $EDITOR"),
+        }
     }
 
     /// How many rows it moves, where a page has `page` of them.

@@ -21,7 +21,7 @@ const SAMPLE_SPAN: TimeDelta = TimeDelta::seconds(5);
 
 /// Ordered from worst to best. A node has the first that applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, strum::EnumIter)]
-pub enum Health {
+pub enum NodeHealth {
     Held,
     /// By bootstrap-only rules alone.
     HeldAtBootstrap,
@@ -36,7 +36,7 @@ pub enum Health {
     Open,
 }
 
-impl Health {
+impl NodeHealth {
     pub fn word(self) -> &'static str {
         match self {
             Self::Held | Self::HeldAtBootstrap => "held",
@@ -50,15 +50,30 @@ impl Health {
     }
 }
 
-/// How many nodes are in each state of [`Health`].
-pub type Census = [usize; Health::COUNT];
+/// How many nodes are in each state of [`NodeHealth`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HealthCounts([usize; NodeHealth::COUNT]);
+
+impl HealthCounts {
+    pub fn of(&self, health: NodeHealth) -> usize {
+        self.0[health as usize]
+    }
+
+    pub fn of_mut(&mut self, health: NodeHealth) -> &mut usize {
+        &mut self.0[health as usize]
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.iter().sum()
+    }
+}
 
 #[derive(Debug)]
 pub struct NodeRow {
     pub node: Arc<Node>,
-    pub health: Health,
+    pub health: NodeHealth,
     /// One for each rule that selects it.
-    pub gates: Box<[Gate]>,
+    pub verdicts: Box<[RuleVerdict]>,
     pub held_since: Option<Since>,
     /// The readiness taints that nothing will lift.
     pub orphans: Box<[Taint]>,
@@ -68,7 +83,7 @@ pub struct NodeRow {
 }
 
 #[derive(Debug)]
-pub struct Gate {
+pub struct RuleVerdict {
     pub rule: Arc<Rule>,
     pub held: bool,
     pub standing: Standing,
@@ -76,7 +91,7 @@ pub struct Gate {
     unmet: u64,
 }
 
-impl Gate {
+impl RuleVerdict {
     pub fn unmet_conditions(&self) -> impl Iterator<Item = &Str> {
         self.only_unmet(&self.rule.spec.conditions).map(|need| &need.kind)
     }
@@ -90,20 +105,20 @@ impl Gate {
 impl NodeRow {
     fn new(node: &Arc<Node>, cluster: &Cluster, rules: &[Arc<Rule>], trusted: &[String], now: Time) -> Self {
         let mut recheck = None;
-        let gates = rules.iter().filter_map(|rule| {
+        let verdicts = rules.iter().filter_map(|rule| {
             let verdict = evaluate(rule, node, now)?;
             recheck = recheck.into_iter().chain(verdict.recheck).min();
             let matters = !verdict.met && (verdict.held || verdict.standing != Standing::Bootstrapped);
             let failing = checks(rule, node, now).zip(0..u64::BITS).filter(|(check, _)| matters && !check.met);
             let unmet = failing.fold(0, |bits, (_, i)| bits | 1 << i);
-            Some(Gate { rule: rule.clone(), held: verdict.held, standing: verdict.standing, unmet })
+            Some(RuleVerdict { rule: rule.clone(), held: verdict.held, standing: verdict.standing, unmet })
         });
         let is_orphan = |taint: &&Taint| knows_the_rules(cluster) && orphan_reason(cluster, node, taint).is_some();
         let mut row = Self {
             orphans: node.taints.iter().filter(|taint| taint.is_readiness()).filter(is_orphan).cloned().collect(),
             node: node.clone(),
-            health: Health::Open,
-            gates: gates.collect(),
+            health: NodeHealth::Open,
+            verdicts: verdicts.collect(),
             held_since: None,
             flags: trust::flags(node, trusted),
             recheck,
@@ -113,27 +128,34 @@ impl NodeRow {
         row
     }
 
-    fn judge(&self) -> Health {
-        match () {
-            () if self.holders().any(|rule| rule.spec.enforcement_mode == Mode::Continuous) => Health::Held,
-            () if self.holders().next().is_some() => Health::HeldAtBootstrap,
-            () if !self.orphans.is_empty() => Health::Orphaned,
-            () if self.node.taints.iter().any(Taint::is_readiness) => Health::Tainted,
-            () if !self.node.is_ready() => Health::NotReady,
-            () if self.gates.iter().any(|gate| gate.rule.is_enforcing() && gate.unmet != 0) => Health::Failing,
-            () if self.node.cordoned => Health::Cordoned,
-            () => Health::Open,
+    fn judge(&self) -> NodeHealth {
+        if self.holders().any(|rule| rule.spec.enforcement_mode == Mode::Continuous) {
+            NodeHealth::Held
+        } else if self.holders().next().is_some() {
+            NodeHealth::HeldAtBootstrap
+        } else if !self.orphans.is_empty() {
+            NodeHealth::Orphaned
+        } else if self.node.taints.iter().any(Taint::is_readiness) {
+            NodeHealth::Tainted
+        } else if !self.node.is_ready() {
+            NodeHealth::NotReady
+        } else if self.verdicts.iter().any(|verdict| verdict.rule.is_enforcing() && verdict.unmet != 0) {
+            NodeHealth::Failing
+        } else if self.node.cordoned {
+            NodeHealth::Cordoned
+        } else {
+            NodeHealth::Open
         }
     }
 
     pub fn holders(&self) -> impl Iterator<Item = &Arc<Rule>> {
-        self.gates.iter().filter(|gate| gate.held).map(|gate| &gate.rule)
+        self.verdicts.iter().filter(|verdict| verdict.held).map(|verdict| &verdict.rule)
     }
 }
 
 /// One rule's progress.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct RuleProgress {
     pub selected: usize,
     pub held: usize,
     /// They fail it and are not held.
@@ -144,7 +166,7 @@ pub struct Tally {
     pub history: VecDeque<usize>,
 }
 
-impl Tally {
+impl RuleProgress {
     /// The index of the condition that most nodes fail, and how many do.
     pub fn worst_condition(&self) -> Option<(usize, usize)> {
         self.unmet.iter().copied().enumerate().rev().filter(|(_, nodes)| *nodes > 0).max_by_key(|(_, nodes)| *nodes)
@@ -155,20 +177,20 @@ impl Tally {
 pub type RowChange = (Option<Arc<NodeRow>>, Option<Arc<NodeRow>>);
 
 #[derive(Debug, Default)]
-pub struct Fleet {
+pub struct FleetStatus {
     pub rows: HashMap<Str, Arc<NodeRow>>,
-    pub tallies: HashMap<Str, Tally>,
-    pub census: Census,
+    pub progress: HashMap<Str, RuleProgress>,
+    pub counts: HealthCounts,
     /// The label that groups the map. `None`: the pool.
     pub group_by: Option<Str>,
-    pub groups: BTreeMap<Option<Str>, Census>,
+    pub groups: BTreeMap<Option<Str>, HealthCounts>,
     rules: Vec<Arc<Rule>>,
     knows_the_rules: bool,
     recheck: Option<Time>,
     sampled: Option<Time>,
 }
 
-impl Fleet {
+impl FleetStatus {
     /// Returns the rows that changed, or `None` if all may have.
     pub fn follow(
         &mut self,
@@ -200,8 +222,12 @@ impl Fleet {
                 Some(new) => self.rows.insert(name.clone(), new.clone()),
                 None => self.rows.remove(name),
             };
-            old.iter().for_each(|row| self.count(row, -1));
-            new.iter().for_each(|row| self.count(row, 1));
+            if let Some(row) = &old {
+                self.count(row, -1);
+            }
+            if let Some(row) = &new {
+                self.count(row, 1);
+            }
             (old, new)
         });
         let changes = changes.collect();
@@ -215,40 +241,47 @@ impl Fleet {
     }
 
     pub fn held(&self) -> usize {
-        self.census[Health::Held as usize] + self.census[Health::HeldAtBootstrap as usize]
+        self.counts.of(NodeHealth::Held) + self.counts.of(NodeHealth::HeldAtBootstrap)
     }
 
     fn recount(&mut self) {
-        let mut before = std::mem::take(&mut self.tallies);
+        let mut before = std::mem::take(&mut self.progress);
         for rule in &self.rules {
             let history = before.remove(&rule.name).unwrap_or_default().history;
-            let tally = Tally { unmet: vec![0; rule.spec.conditions.len()], history, ..Tally::default() };
-            self.tallies.insert(rule.name.clone(), tally);
+            let progress =
+                RuleProgress { unmet: vec![0; rule.spec.conditions.len()], history, ..RuleProgress::default() };
+            self.progress.insert(rule.name.clone(), progress);
         }
-        (self.census, self.groups, self.recheck) = Default::default();
+        self.counts = HealthCounts::default();
+        self.groups.clear();
+        self.recheck = None;
         let rows = std::mem::take(&mut self.rows);
-        rows.values().for_each(|row| self.count(row, 1));
+        for row in rows.values() {
+            self.count(row, 1);
+        }
         self.rows = rows;
     }
 
     fn count(&mut self, row: &NodeRow, sign: isize) {
         let step = |sum: &mut usize| *sum = sum.saturating_add_signed(sign);
-        step(&mut self.census[row.health as usize]);
+        step(self.counts.of_mut(row.health));
         let group = self.group_by.as_ref().map_or_else(|| row.node.pool(), |key| row.node.labels.get(key)).cloned();
-        let census = self.groups.entry(group.clone()).or_default();
-        step(&mut census[row.health as usize]);
-        if *census == Census::default() {
+        let counts = self.groups.entry(group.clone()).or_default();
+        step(counts.of_mut(row.health));
+        if counts.total() == 0 {
             self.groups.remove(&group);
         }
-        for gate in &row.gates {
-            let Some(tally) = self.tallies.get_mut(&gate.rule.name) else { continue };
-            step(&mut tally.selected);
-            if gate.held {
-                step(&mut tally.held);
-            } else if gate.unmet != 0 {
-                step(&mut tally.failing);
+        for verdict in &row.verdicts {
+            let Some(progress) = self.progress.get_mut(&verdict.rule.name) else { continue };
+            step(&mut progress.selected);
+            if verdict.held {
+                step(&mut progress.held);
+            } else if verdict.unmet != 0 {
+                step(&mut progress.failing);
             }
-            gate.only_unmet(&mut tally.unmet).for_each(step);
+            for nodes in verdict.only_unmet(&mut progress.unmet) {
+                step(nodes);
+            }
         }
         if sign > 0 {
             self.recheck = self.recheck.into_iter().chain(row.recheck).min();
@@ -260,7 +293,7 @@ impl Fleet {
         if opens {
             self.sampled = Some(now);
         }
-        for Tally { history, held, .. } in self.tallies.values_mut() {
+        for RuleProgress { history, held, .. } in self.progress.values_mut() {
             match history.back_mut() {
                 Some(most) if !opens => *most = (*most).max(*held),
                 _ => history.push_back(*held),

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use color_eyre::eyre::Result;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Action;
+use super::action::{Action, ViewName};
 use crate::config::{Presets, mistake, parse_toml};
 
 pub const KEYMAPS: Presets = Presets {
@@ -20,7 +21,7 @@ pub const KEYMAPS: Presets = Presets {
 };
 
 /// A table of a keymap file. One is in force at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Layer {
@@ -29,8 +30,12 @@ pub enum Layer {
     Editor,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Keymap(BTreeMap<(Layer, Action), Vec<Binding>>);
+#[derive(Clone, Debug)]
+pub struct Keymap {
+    /// In the order of the default keymap's lines, which the help and the palette follow.
+    bindings: IndexMap<(Layer, Action), Vec<Binding>>,
+    views: Vec<&'static ViewName>,
+}
 
 #[derive(Clone, Debug)]
 struct Binding {
@@ -79,9 +84,14 @@ enum Keys {
 }
 
 impl Keymap {
+    /// With no keys yet. A file may name these views as actions.
+    pub fn new(views: Vec<&'static ViewName>) -> Self {
+        Self { bindings: IndexMap::new(), views }
+    }
+
     /// The default keymap, under the built-in one of this name, under the user's file of this name.
-    pub fn load(name: &str) -> Result<Self> {
-        let mut keymap = Self::default();
+    pub fn load(name: &str, views: Vec<&'static ViewName>) -> Result<Self> {
+        let mut keymap = Self::new(views);
         for (origin, text) in KEYMAPS.layers(name)? {
             keymap.overlay(&origin, &text)?;
         }
@@ -91,7 +101,7 @@ impl Keymap {
     /// A file takes a key from whatever had it below, so a key that a later release starts to use breaks no file.
     /// The first file says which actions each table has.
     pub fn overlay(&mut self, origin: &str, text: &str) -> Result<()> {
-        let is_first = self.0.is_empty();
+        let is_first = self.bindings.is_empty();
         let file: BTreeMap<Layer, BTreeMap<Spanned<String>, Keys>> = parse_toml(origin, text)?;
         for (layer, table) in file {
             let mut lines: Vec<_> = table.into_iter().collect();
@@ -99,7 +109,9 @@ impl Keymap {
             let mut taken: Vec<(Key, Action)> = Vec::new();
             for (name, keys) in lines {
                 let fail = |cause: String| mistake(origin, text, name.span().start, &cause);
-                let action = name.get_ref().parse().ok().filter(|&a| is_first || self.0.contains_key(&(layer, a)));
+                let action = self
+                    .action_named(name.get_ref())
+                    .filter(|&action| is_first || self.bindings.contains_key(&(layer, action)));
                 let action = action.ok_or_else(|| fail(self.no_such_action(layer, name.get_ref())))?;
                 let mut bindings = Vec::new();
                 for name in match keys {
@@ -118,17 +130,22 @@ impl Keymap {
                     taken.push((key, action));
                     bindings.push(Binding { key, name });
                 }
-                for (_, others) in self.0.iter_mut().filter(|((theirs, _), _)| *theirs == layer) {
+                for (_, others) in self.bindings.iter_mut().filter(|((theirs, _), _)| *theirs == layer) {
                     others.retain(|other| bindings.iter().all(|binding| binding.key != other.key));
                 }
-                self.0.insert((layer, action), bindings);
+                self.bindings.insert((layer, action), bindings);
             }
         }
         Ok(())
     }
 
+    fn action_named(&self, name: &str) -> Option<Action> {
+        let view = self.views.iter().find(|view| view.name == name);
+        view.map(|view| Action::Show(view)).or_else(|| name.parse().ok())
+    }
+
     fn no_such_action(&self, layer: Layer, name: &str) -> String {
-        if let Some((home, _)) = self.0.keys().find(|(_, action)| action.to_string() == name) {
+        if let Some((home, _)) = self.bindings.keys().find(|(_, action)| action.to_string() == name) {
             return format!("[{layer}] has no action {name:?}; it is in [{home}]");
         }
         let names = self.actions(layer).map(|action| action.to_string());
@@ -137,16 +154,17 @@ impl Keymap {
     }
 
     pub fn action(&self, layer: Layer, event: KeyEvent) -> Option<Action> {
-        self.actions(layer).find(|&action| self.0[&(layer, action)].iter().any(|bound| bound.key == event.into()))
+        self.actions(layer)
+            .find(|&action| self.bindings[&(layer, action)].iter().any(|bound| bound.key == event.into()))
     }
 
     /// Bound or not.
     pub fn actions(&self, layer: Layer) -> impl Iterator<Item = Action> {
-        self.0.keys().filter(move |(theirs, _)| *theirs == layer).map(|(_, action)| *action)
+        self.bindings.keys().filter(move |(theirs, _)| *theirs == layer).map(|(_, action)| *action)
     }
 
     pub fn keys(&self, layer: Layer, action: Action) -> impl Iterator<Item = &str> {
-        self.0.get(&(layer, action)).into_iter().flatten().map(|binding| binding.name.as_str())
+        self.bindings.get(&(layer, action)).into_iter().flatten().map(|binding| binding.name.as_str())
     }
 
     /// How to tell somebody to do it: its first key, or else its name in the palette.
@@ -160,7 +178,7 @@ mod tests {
     use super::*;
 
     fn over_default(text: &str) -> Result<Keymap> {
-        let mut keymap = Keymap::default();
+        let mut keymap = Keymap::new(crate::console::view_names());
         keymap.overlay("default", KEYMAPS.files[0].1)?;
         keymap.overlay("mine.toml", text).map(|()| keymap)
     }
@@ -169,7 +187,8 @@ mod tests {
     fn every_preset_leaves_every_default_action_a_key() {
         for (name, text) in KEYMAPS.files {
             let keymap = over_default(text).unwrap();
-            let unbound: Vec<_> = keymap.0.iter().filter(|(_, keys)| keys.is_empty()).map(|(at, _)| at.1).collect();
+            let unbound: Vec<_> =
+                keymap.bindings.iter().filter(|(_, keys)| keys.is_empty()).map(|(at, _)| at.1).collect();
             assert_eq!(unbound, [Action::Theme], "{name}");
         }
     }

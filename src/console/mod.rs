@@ -4,18 +4,16 @@
 //! and `runtime` does all the I/O. Slow analysis is a [`Question`], answered on another thread.
 
 mod action;
-mod editing;
+mod draw;
 pub mod editor;
 mod enforcer;
 mod filter;
 mod fleet;
+mod fuzzy;
 mod input;
 mod item;
 mod keymap;
-mod layout;
 mod message;
-mod node_list;
-mod overlay;
 mod proposal;
 mod question;
 mod runtime;
@@ -24,14 +22,16 @@ mod state;
 mod theme;
 mod update;
 mod views;
+mod widgets;
 
 pub use action::Action;
+pub use draw::draw;
 pub use keymap::{KEYMAPS, Keymap};
 pub use message::{Effect, Message};
 pub use proposal::{Departure, Proposal};
 pub use question::Question;
-pub use runtime::{Connector, Launch, Link, run};
-pub use state::{Hosting, Place, Settings, Source, State, View};
+pub use runtime::{Connector, FoundCluster, Launch, run};
+pub use state::{ClusterInfo, ClusterSource, Hosting, Settings, State, View};
 pub use theme::{THEMES, Theme};
 pub use update::{settle, update};
-pub use views::draw;
+pub use views::{VIEWS, view_names};

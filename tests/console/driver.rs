@@ -3,7 +3,10 @@
 use crossterm::event::{Event, KeyEvent};
 use nodegate::{
     cluster::{self, Access, Api},
-    console::*,
+    console::{
+        ClusterInfo, ClusterSource, Effect, Hosting, KEYMAPS, Keymap, Message, Settings, State, THEMES, Theme, VIEWS,
+        draw, settle, update, view_names,
+    },
     demo::{self, Fleet},
     model::{Change, Cluster, Kind, Object, Time, Timeline, Touched},
 };
@@ -32,7 +35,7 @@ pub fn cluster_of(nodes: &[Value], rules: &[Value]) -> Cluster {
 
 /// Built in, whatever the developer's own files say.
 pub fn settings(keymap_name: &str) -> Settings {
-    let (mut theme, mut keymap) = (Theme::default(), Keymap::default());
+    let (mut theme, mut keymap) = (Theme::default(), Keymap::new(view_names()));
     theme.overlay("default", THEMES.files[0].1).unwrap();
     for (name, text) in KEYMAPS.files.iter().filter(|(name, _)| ["default", keymap_name].contains(name)) {
         keymap.overlay(name, text).unwrap();
@@ -49,9 +52,16 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(mut cluster: Cluster, columns: u16, rows: u16) -> Self {
-        let place = Place { name: "prod-eu".into(), source: Source::Context, readonly: false };
-        let state =
-            State::new(settings("default"), place, View::Overview, Hosting::Off, Size::new(columns, rows), now());
+        let info = ClusterInfo { name: "prod-eu".into(), source: ClusterSource::Context, readonly: false };
+        let state = State::new(
+            settings("default"),
+            info,
+            VIEWS,
+            Default::default(),
+            Hosting::Off,
+            Size::new(columns, rows),
+            now(),
+        );
         cluster.timeline = Some(Timeline::default());
         let mut driver = Self { state, cluster, effects: vec![] };
         driver.show(Touched::everything());

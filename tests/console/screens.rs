@@ -69,12 +69,12 @@ async fn no_run_of_keys_panics_or_writes_when_read_only() {
     for seed in 0..6 {
         let mut dice = fastrand::Rng::with_seed(seed);
         let mut driver = Driver::new(cluster.clone(), dice.u16(10..160), dice.u16(4..50));
-        driver.state.place.readonly = seed % 2 == 0;
+        driver.state.info.readonly = seed % 2 == 0;
         for _ in 0..150 {
             driver.keys(dice.choice(&keys).unwrap()).screen();
         }
         let writes = |effect: &Effect| matches!(effect, Effect::Perform(..) | Effect::Host | Effect::Check(_));
-        assert!(!(driver.state.place.readonly && driver.effects.iter().any(writes)), "seed {seed}");
+        assert!(!(driver.state.info.readonly && driver.effects.iter().any(writes)), "seed {seed}");
     }
 }
 

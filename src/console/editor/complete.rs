@@ -8,6 +8,7 @@ use super::{
     context::{Context, ITEM},
 };
 use crate::{
+    console::fuzzy::{self, Match},
     lint::{
         ANNOTATIONS, OPERATORS,
         schema::{Form, Schema},
@@ -55,22 +56,18 @@ enum Note {
 impl Completion {
     pub fn at(lines: &[String], cursor: Cursor, vocabulary: &Vocabulary, asked_for: bool) -> Option<Self> {
         let context = Context::at(lines, cursor)?;
-        let mut candidates = candidates(&context, vocabulary)?;
-        if !asked_for && (context.typed.is_empty() || candidates.iter().any(|it| it.word == context.typed)) {
+        let candidates = candidates(&context, vocabulary)?;
+        if !asked_for
+            && (context.typed.is_empty() || candidates.iter().any(|candidate| candidate.word == context.typed))
+        {
             return None;
         }
-        let typed = context.typed.to_lowercase();
-        let rank = |word: &str| {
-            let word = word.to_lowercase();
-            let name = word.rsplit('/').next().unwrap_or_default();
-            let slip = || asked_for && typed.len() > 3 && strsim::jaro_winkler(&typed, &word) > 0.9;
-            [word.starts_with(&typed) || name.starts_with(&typed), word.contains(&typed), slip()]
-                .iter()
-                .position(|it| *it)
-        };
-        let mut ranked: Vec<_> = candidates.drain(..).filter_map(|it| Some((rank(it.word)?, it))).collect();
-        ranked.sort_by_key(|(rank, _)| *rank);
-        let choices = ranked.into_iter().take(CHOICE_LIMIT).map(|(_, it)| choice(&it, &context, vocabulary));
+        let mut ways = vec![Match::PrefixOfKey, Match::Inside];
+        if asked_for {
+            ways.push(Match::Typo);
+        }
+        let ranked = fuzzy::best_first(&candidates, context.typed, &ways, |candidate| (candidate.word, ""));
+        let choices = ranked.into_iter().take(CHOICE_LIMIT).map(|candidate| choice(candidate, &context, vocabulary));
         let choices: Vec<_> = choices.collect();
         (!choices.is_empty()).then_some(Self { choices, selected: 0, columns: context.columns, asked_for })
     }
@@ -83,7 +80,7 @@ impl Completion {
 
 fn choice(candidate: &Candidate, context: &Context, vocabulary: &Vocabulary) -> Choice {
     let Candidate { word, note, opens } = *candidate;
-    let opens = opens.filter(|_| !context.has_colon);
+    let opens = if context.has_colon { None } else { opens };
     let below = format!(":\n{}", " ".repeat(context.depth + 2));
     let after = match opens {
         None => String::new(),
@@ -110,8 +107,8 @@ fn plain(word: &str) -> Candidate<'_> {
 fn candidates<'a>(context: &Context, vocabulary: &'a Vocabulary) -> Option<Vec<Candidate<'a>>> {
     let step = |schema: Schema, key: &&str| if *key == ITEM { schema.item() } else { schema.field(key) };
     let schema = context.path.iter().try_fold(Schema::rule(), step)?;
-    let counted = |tally: &'a [(Str, usize)]| {
-        tally.iter().map(|(word, nodes)| Candidate { word, note: Note::Nodes(*nodes), opens: None })
+    let counted = |counts: &'a [(Str, usize)]| {
+        counts.iter().map(|(word, nodes)| Candidate { word, note: Note::Nodes(*nodes), opens: None })
     };
     let Vocabulary { conditions, labels, taints, daemon_sets, .. } = vocabulary;
     let mut found: Vec<_> = match (schema.form(), &context.path[..]) {
@@ -128,7 +125,7 @@ fn candidates<'a>(context: &Context, vocabulary: &'a Vocabulary) -> Option<Vec<C
             keys.collect()
         }
         (_, [.., "matchLabels"]) => {
-            counted(&labels.keys).map(|it| Candidate { opens: Some(Form::Text), ..it }).collect()
+            counted(&labels.keys).map(|candidate| Candidate { opens: Some(Form::Text), ..candidate }).collect()
         }
         (_, [.., "annotations"]) => {
             ANNOTATIONS.map(|(word, about)| Candidate { word, note: Note::Text(about), opens: Some(Form::Text) }).into()
@@ -148,6 +145,6 @@ fn candidates<'a>(context: &Context, vocabulary: &'a Vocabulary) -> Option<Vec<C
         (Form::Bool, _) => ["true", "false"].map(plain).into(),
         _ => schema.choices().map(plain).collect(),
     };
-    found.retain(|it| it.opens.is_none() || context.neighbour(it.word).is_none());
+    found.retain(|candidate| candidate.opens.is_none() || context.neighbour(candidate.word).is_none());
     Some(found)
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::model::{Cluster, Str};
 
 /// Words with how many nodes have each, the commonest first.
-pub(super) type Tally = Vec<(Str, usize)>;
+pub(super) type WordCounts = Vec<(Str, usize)>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Vocabulary {
@@ -23,8 +23,8 @@ pub struct Vocabulary {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Pairs {
-    pub keys: Tally,
-    values: HashMap<Str, Tally>,
+    pub keys: WordCounts,
+    values: HashMap<Str, WordCounts>,
 }
 
 impl Vocabulary {
@@ -55,8 +55,8 @@ impl Pairs {
         for (key, value) in pairs {
             *counts.entry(key).or_default().entry(value).or_default() += 1;
         }
-        let keys = tally(counts.iter().map(|(key, values)| (key.as_str(), values.values().sum())));
-        Self { keys, values: counts.into_iter().map(|(key, values)| (key.clone(), tally(values))).collect() }
+        let keys = commonest_first(counts.iter().map(|(key, values)| (key.as_str(), values.values().sum())));
+        Self { keys, values: counts.into_iter().map(|(key, values)| (key.clone(), commonest_first(values))).collect() }
     }
 
     pub fn values(&self, key: &str) -> &[(Str, usize)] {
@@ -64,7 +64,7 @@ impl Pairs {
     }
 }
 
-fn tally<'a>(counts: impl IntoIterator<Item = (&'a str, usize)>) -> Tally {
+fn commonest_first<'a>(counts: impl IntoIterator<Item = (&'a str, usize)>) -> WordCounts {
     let mut counts: Vec<_> = counts.into_iter().collect();
     counts.sort_unstable_by_key(|(word, count)| (Reverse(*count), *word));
     counts.into_iter().map(|(word, count)| (word.into(), count)).collect()

@@ -1,20 +1,19 @@
 //! Answers the screen's questions on other threads, as often as that is cheap.
 
-use std::{
-    collections::HashMap,
-    mem::{Discriminant, discriminant},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use tokio::{task::JoinSet, time::Instant};
 
-use crate::console::{Question, State, question::Answer};
+use crate::console::{
+    Question, State,
+    question::{Answer, QuestionKind},
+};
 
 /// One question at a time for each kind of question, so that a slow kind holds up no other.
 #[derive(Default)]
 pub struct Analyst {
-    lanes: HashMap<Discriminant<Question>, Lane>,
-    running: JoinSet<(Discriminant<Question>, Duration, Answer)>,
+    lanes: HashMap<QuestionKind, Lane>,
+    running: JoinSet<(QuestionKind, Duration, Answer)>,
 }
 
 struct Lane {
@@ -46,11 +45,10 @@ impl Analyst {
     /// Starts on each question that is new or due, and returns when the next one will be.
     pub fn consider(&mut self, state: &State) -> Option<Instant> {
         let questions = state.questions();
-        self.lanes
-            .retain(|kind, lane| lane.answered.is_none() || questions.iter().any(|open| discriminant(open) == *kind));
+        self.lanes.retain(|kind, lane| lane.answered.is_none() || questions.iter().any(|open| open.kind() == *kind));
         let mut next: Option<Instant> = None;
         for question in questions {
-            let kind = discriminant(&question);
+            let kind = question.kind();
             if let Some(lane) = self.lanes.get(&kind) {
                 let Some((at, cost)) = lane.answered else { continue };
                 let due = at + lane.pause(cost, lane.revision != state.revision);
@@ -75,7 +73,9 @@ impl Analyst {
 
     /// Has every question asked again at once, after a change that the user is waiting to see.
     pub fn hurry(&mut self) {
-        self.lanes.values_mut().for_each(|lane| lane.hurried = true);
+        for lane in self.lanes.values_mut() {
+            lane.hurried = true;
+        }
     }
 
     /// Safe to cancel. `None` when nothing is being worked out.

@@ -26,14 +26,14 @@ pub const MOMENT: Duration = Duration::from_millis(500);
 /// How long a write may hold up the exit.
 pub const AT_EXIT: Duration = Duration::from_secs(2);
 
-pub enum Answer {
+pub enum DiskReply {
     Message(Box<Message>),
     SwitchTo(Box<Located>),
     LogInWith(Box<Located>),
     EditExternally(Handover),
 }
 
-impl From<Message> for Answer {
+impl From<Message> for DiskReply {
     fn from(message: Message) -> Self {
         Self::Message(message.into())
     }
@@ -42,15 +42,15 @@ impl From<Message> for Answer {
 #[derive(Default)]
 pub struct Disk {
     /// A slow job that the user is still waiting for.
-    awaited: Option<JoinHandle<Result<Answer>>>,
-    answer: Option<Result<Answer>>,
+    awaited: Option<JoinHandle<Result<DiskReply>>>,
+    answer: Option<Result<DiskReply>>,
     /// Slow saves. They cannot be called back, so each is heard out.
     saves: HashMap<PathBuf, JoinHandle<Message>>,
 }
 
 impl Disk {
     /// Its answer if that comes at once, and otherwise a notice that it is awaited.
-    pub async fn ask(&mut self, what: &str, mut job: JoinHandle<Result<Answer>>) -> Result<Answer> {
+    pub async fn ask(&mut self, what: &str, mut job: JoinHandle<Result<DiskReply>>) -> Result<DiskReply> {
         self.awaited = None;
         if let Ok(answer) = timeout(MOMENT, &mut job).await {
             return answer?;
@@ -104,7 +104,7 @@ impl Disk {
     }
 
     /// What [`Message::DiskAnswered`] announced.
-    pub fn take_answer(&mut self) -> Result<Option<Answer>> {
+    pub fn take_answer(&mut self) -> Result<Option<DiskReply>> {
         self.answer.take().transpose()
     }
 

@@ -11,21 +11,21 @@ use tokio::{
 use super::disk::{AT_EXIT, MOMENT};
 use crate::console::{Message, editor::Drafts};
 
-enum Errand {
+enum Request {
     /// `None` discards the draft.
     Keep(String, Option<String>),
     List,
 }
 
 pub struct DraftKeeper {
-    errands: mpsc::Sender<Errand>,
+    requests: mpsc::Sender<Request>,
     pub replies: UnboundedReceiver<Message>,
     was_given_text: bool,
 }
 
 impl DraftKeeper {
     pub fn start() -> Self {
-        let ((errands, inbox), (reply, replies)) = (mpsc::channel(), unbounded_channel());
+        let ((requests, inbox), (reply, replies)) = (mpsc::channel(), unbounded_channel());
         std::thread::spawn(move || {
             // Declared first and so dropped last: its end tells that the folder has been tidied too.
             let reply = reply;
@@ -33,10 +33,10 @@ impl DraftKeeper {
             let drafts = LazyCell::new(|| Drafts::open().map_err(|error| format!("{error:#}")));
             while let Ok(first) = inbox.recv() {
                 let (mut latest, mut list) = (BTreeMap::new(), false);
-                for errand in [first].into_iter().chain(inbox.try_iter()) {
-                    match errand {
-                        Errand::Keep(id, text) => _ = latest.insert(id, text),
-                        Errand::List => list = true,
+                for request in [first].into_iter().chain(inbox.try_iter()) {
+                    match request {
+                        Request::Keep(id, text) => _ = latest.insert(id, text),
+                        Request::List => list = true,
                     }
                 }
                 for (id, text) in latest {
@@ -53,23 +53,23 @@ impl DraftKeeper {
                 }
             }
         });
-        Self { errands, replies, was_given_text: false }
+        Self { requests, replies, was_given_text: false }
     }
 
     pub fn keep(&mut self, id: String, text: Option<String>) {
         self.was_given_text |= text.is_some();
-        _ = self.errands.send(Errand::Keep(id, text));
+        _ = self.requests.send(Request::Keep(id, text));
     }
 
     /// The list is made once all that was asked before is on disk. If that takes long, it comes among the replies.
     pub async fn list(&mut self) -> Option<Message> {
-        self.errands.send(Errand::List).ok()?;
+        self.requests.send(Request::List).ok()?;
         timeout(MOMENT, self.replies.recv()).await.ok()?
     }
 
     /// Waits until every draft is on disk, but not for a disk that hangs.
     pub async fn finish(mut self) -> Result<()> {
-        drop(self.errands);
+        drop(self.requests);
         let ended = timeout(AT_EXIT, async { while self.replies.recv().await.is_some() {} }).await;
         ensure!(
             ended.is_ok() || !self.was_given_text,

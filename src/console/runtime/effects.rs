@@ -11,7 +11,7 @@ use super::{
     Console,
     analyst::Analyst,
     session::{Consent, Session},
-    terminal::Screen,
+    terminal::Tty,
 };
 use crate::{
     console::{Departure, Effect, Hosting, Message, State, message::Effects, update},
@@ -26,7 +26,7 @@ impl Console {
             let answer =
                 self.perform(effect).await.unwrap_or_else(|error| Some(Message::Said(Tone::Bad, format!("{error:#}"))));
             if self.screen.is_none() && !self.ending.is_cancelled() {
-                let screen = self.screen.insert(Screen::take(self.connector.config.mouse)?);
+                let screen = self.screen.insert(Tty::take(self.connector.config.mouse)?);
                 let size = screen.terminal.size()?;
                 update(&mut self.state, Message::Terminal(Event::Resize(size.width, size.height)));
             }
@@ -90,8 +90,9 @@ impl Console {
     }
 
     pub(super) fn reopen(&mut self, session: Session) {
-        let State { settings, view, size, .. } = &self.state;
-        self.state = State::new(settings.clone(), session.place.clone(), *view, Hosting::Off, *size, Utc::now());
-        (self.session, self.analyst) = (session, Analyst::default());
+        let State { settings, views, view, size, .. } = &self.state;
+        self.state = State::new(settings.clone(), session.info.clone(), views, *view, Hosting::Off, *size, Utc::now());
+        self.session = session;
+        self.analyst = Analyst::default();
     }
 }

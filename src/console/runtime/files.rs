@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use color_eyre::eyre::Result;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::{Console, disk::Answer, session::Session};
+use super::{Console, disk::DiskReply, session::Session};
 use crate::{
     cluster::{Located, Target, read_regular_file},
     console::{Message, Theme, editor::Handover},
@@ -30,7 +30,7 @@ impl Console {
     }
 
     pub(super) async fn edit_externally(&mut self, text: String) -> Result<Option<Message>> {
-        let write = move || Handover::write(text).map(Answer::EditExternally);
+        let write = move || Handover::write(text).map(DiskReply::EditExternally);
         self.ask_disk("the temporary folder", spawn_blocking(write)).await
     }
 
@@ -40,11 +40,11 @@ impl Console {
     }
 
     pub(super) async fn switch_context(&mut self, name: String) -> Result<Option<Message>> {
-        self.locate(name, Answer::SwitchTo).await
+        self.locate(name, DiskReply::SwitchTo).await
     }
 
     pub(super) async fn log_in(&mut self) -> Result<Option<Message>> {
-        self.locate(self.state.place.name.clone(), Answer::LogInWith).await
+        self.locate(self.state.info.name.clone(), DiskReply::LogInWith).await
     }
 
     pub(super) async fn take_disk_answer(&mut self) -> Result<Option<Message>> {
@@ -52,26 +52,26 @@ impl Console {
         self.act_on(answer).await
     }
 
-    async fn locate(&mut self, context: String, purpose: fn(Box<Located>) -> Answer) -> Result<Option<Message>> {
+    async fn locate(&mut self, context: String, purpose: fn(Box<Located>) -> DiskReply) -> Result<Option<Message>> {
         let target = Target { context: Some(context), ..self.connector.target.clone() };
         self.ask_disk(KUBECONFIG, tokio::spawn(async move { Ok(purpose(target.locate().await?.into())) })).await
     }
 
-    async fn ask_disk(&mut self, what: &str, job: JoinHandle<Result<Answer>>) -> Result<Option<Message>> {
+    async fn ask_disk(&mut self, what: &str, job: JoinHandle<Result<DiskReply>>) -> Result<Option<Message>> {
         let answer = self.disk.ask(what, job).await?;
         self.act_on(answer).await
     }
 
     /// To lend the terminal to another program, it drops the screen.
-    async fn act_on(&mut self, answer: Answer) -> Result<Option<Message>> {
+    async fn act_on(&mut self, answer: DiskReply) -> Result<Option<Message>> {
         match answer {
-            Answer::Message(message) => Ok(Some(*message)),
-            Answer::SwitchTo(located) => {
+            DiskReply::Message(message) => Ok(Some(*message)),
+            DiskReply::SwitchTo(located) => {
                 self.session.stop_hosting().await;
-                self.reopen(Session::open(self.connector.link_to(*located)));
+                self.reopen(Session::open(self.connector.at(*located)));
                 Ok(None)
             }
-            Answer::LogInWith(located) => {
+            DiskReply::LogInWith(located) => {
                 if let Some(api) = &self.session.api {
                     self.screen = None;
                     self.ending.run_until_cancelled(api.log_in_interactively(located.config)).await.transpose()?;
@@ -79,7 +79,7 @@ impl Console {
                 self.session.retry_watches();
                 Ok(Some(Message::Said(Tone::Good, "connecting again".into())))
             }
-            Answer::EditExternally(handover) => {
+            DiskReply::EditExternally(handover) => {
                 self.screen = None;
                 let edited = self.ending.run_until_cancelled(spawn_blocking(|| handover.edit())).await;
                 Ok(edited.transpose()?.transpose()?.map(Message::Edited))

@@ -13,7 +13,7 @@ use std::{io::IsTerminal, task::Poll, time::Duration};
 use chrono::Utc;
 use color_eyre::eyre::{Result, WrapErr, ensure};
 use futures::StreamExt;
-pub use session::{Connector, Link};
+pub use session::{Connector, FoundCluster};
 use tokio::{
     signal::unix::{SignalKind, signal},
     time::{Instant, sleep, sleep_until},
@@ -25,9 +25,9 @@ use self::{
     disk::Disk,
     drafts::DraftKeeper,
     session::{Consent, Session},
-    terminal::Screen,
+    terminal::Tty,
 };
-use super::{Hosting, Message, Settings, State, View, draw, settle, update};
+use super::{Hosting, Message, Settings, State, VIEWS, View, draw, settle, update};
 use crate::{cluster::Follower, controller::Role, model::Kind};
 
 /// Under steady churn the cluster is looked at this often. After a quiet spell the first few changes show at once.
@@ -39,10 +39,10 @@ const TICK: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_secs(6);
 
 pub struct Launch {
-    pub link: Link,
+    pub found: FoundCluster,
     pub connector: Connector,
     pub settings: Settings,
-    pub view: View,
+    pub view: &'static dyn View,
     pub host: bool,
 }
 
@@ -54,22 +54,22 @@ struct Console {
     disk: Disk,
     drafts: DraftKeeper,
     /// `None` while the terminal is lent to another program.
-    screen: Option<Screen>,
+    screen: Option<Tty>,
     ending: CancellationToken,
 }
 
 /// Runs until the user quits or a signal comes. It blocks on the terminal, so it must not run on a worker thread.
-pub async fn run(Launch { link, connector, settings, view, host }: Launch) -> Result<()> {
+pub async fn run(Launch { found, connector, settings, view, host }: Launch) -> Result<()> {
     ensure!(std::io::stdout().is_terminal(), "the console needs a terminal; `nodegate status` prints its first screen");
-    let (mut session, ending) = (Session::open(link), CancellationToken::new());
+    let (mut session, ending) = (Session::open(found), CancellationToken::new());
     end_on_signal(ending.clone())?;
     terminal::exit_on_panic();
-    let screen = Screen::take(connector.config.mouse).wrap_err("cannot use the terminal")?;
+    let screen = Tty::take(connector.config.mouse).wrap_err("cannot use the terminal")?;
     if host {
         session.host(&ending, Consent::Flag);
     }
     let hosting = if host { Hosting::On(Role::Starting) } else { Hosting::Off };
-    let state = State::new(settings, session.place.clone(), view, hosting, screen.terminal.size()?, Utc::now());
+    let state = State::new(settings, session.info.clone(), VIEWS, view, hosting, screen.terminal.size()?, Utc::now());
     let (analyst, disk, drafts) = (Analyst::default(), Disk::default(), DraftKeeper::start());
     let mut console = Console { state, session, analyst, connector, disk, drafts, screen: Some(screen), ending };
 

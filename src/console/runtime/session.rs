@@ -16,7 +16,7 @@ use crate::{
     cluster::{Access, Api, Follower, Located, Prompts, Store, Target, Watches, paths},
     config::Config,
     console::{
-        Message, Place, Source,
+        ClusterInfo, ClusterSource, Message,
         enforcer::Enforcer,
         item::Item,
         question::Answer,
@@ -29,22 +29,22 @@ use crate::{
 };
 
 /// A cluster that has been found, and not yet talked to.
-pub struct Link {
-    pub place: Place,
+pub struct FoundCluster {
+    pub info: ClusterInfo,
     /// `None` for saved files.
     api: Option<Api>,
     cluster: Cluster,
 }
 
-impl Link {
+impl FoundCluster {
     pub fn saved(name: String, cluster: Cluster) -> Self {
-        Self { place: Place { name, source: Source::Files, readonly: true }, api: None, cluster }
+        Self { info: ClusterInfo { name, source: ClusterSource::Files, readonly: true }, api: None, cluster }
     }
 
-    pub fn live(name: String, source: Source, api: Api) -> Self {
+    pub fn live(name: String, source: ClusterSource, api: Api) -> Self {
         let mut cluster = Cluster::default();
         cluster.timeline = Some(Timeline::default());
-        Self { place: Place { name, source, readonly: api.access() == Access::ReadOnly }, api: Some(api), cluster }
+        Self { info: ClusterInfo { name, source, readonly: api.access() == Access::ReadOnly }, api: Some(api), cluster }
     }
 }
 
@@ -57,14 +57,14 @@ pub struct Connector {
 
 impl Connector {
     /// With no name: the context that the command line means.
-    pub async fn link(&self, context: Option<String>) -> Result<Link> {
+    pub async fn find(&self, context: Option<String>) -> Result<FoundCluster> {
         let target = Target { context: context.or_else(|| self.target.context.clone()), ..self.target.clone() };
-        Ok(self.link_to(target.locate().await?))
+        Ok(self.at(target.locate().await?))
     }
 
-    pub(super) fn link_to(&self, located: Located) -> Link {
+    pub(super) fn at(&self, located: Located) -> FoundCluster {
         let access = self.config.access(&located.context, self.readonly);
-        Link::live(located.context, Source::Context, Api::new(located.config, access, Prompts::Never))
+        FoundCluster::live(located.context, ClusterSource::Context, Api::new(located.config, access, Prompts::Never))
     }
 }
 
@@ -76,7 +76,7 @@ pub enum Consent {
 }
 
 pub struct Session {
-    pub place: Place,
+    pub info: ClusterInfo,
     pub api: Option<Api>,
     pub store: Store,
     pub follower: Follower,
@@ -89,12 +89,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn open(Link { place, api, cluster }: Link) -> Self {
+    pub fn open(FoundCluster { info, api, cluster }: FoundCluster) -> Self {
         let (store, (role_sender, role)) = (Store::new(cluster), watch::channel(Role::default()));
         let watches = api.as_ref().map(|api| Watches::start(api, &store, Kind::ALL));
         let follower = store.follow();
         let mut session =
-            Self { place, api, store, follower, role, tasks: JoinSet::new(), watches, role_sender, hosted: None };
+            Self { info, api, store, follower, role, tasks: JoinSet::new(), watches, role_sender, hosted: None };
         session.request(|api, store| async move {
             store.until(|cluster| cluster.feed(Kind::Nodes).listed).await;
             let version = api.get::<Value>("/version").await.unwrap_or_default();
@@ -111,7 +111,9 @@ impl Session {
     }
 
     pub fn retry_watches(&self) {
-        self.watches.iter().for_each(Watches::retry_now);
+        if let Some(watches) = &self.watches {
+            watches.retry_now();
+        }
     }
 
     /// The controller runs on the runtime's own threads, so a blocked terminal does not hold it up.

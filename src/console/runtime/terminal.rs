@@ -17,12 +17,12 @@ use ratatui::{Terminal, backend::CrosstermBackend};
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// Dropping it restores the terminal, and stops reading keys so that another program can.
-pub struct Screen {
+pub struct Tty {
     pub terminal: Terminal<CrosstermBackend<BufWriter<Stdout>>>,
     pub events: EventStream,
 }
 
-impl Screen {
+impl Tty {
     pub fn take(mouse: bool) -> io::Result<Self> {
         // A whole frame goes out in one write.
         let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout())))?;
@@ -42,7 +42,7 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
+impl Drop for Tty {
     fn drop(&mut self) {
         restore();
     }

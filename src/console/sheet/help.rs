@@ -2,7 +2,7 @@
 
 use super::Sheet;
 use crate::{
-    console::{Action, Keymap, keymap::Layer},
+    console::{Action, Keymap, action::Group, keymap::Layer},
     report::{Remark, Tone},
 };
 
@@ -14,16 +14,16 @@ pub fn sheet(keymap: &Keymap, editing: bool) -> Sheet {
         [Layer::Browse, Layer::Editor, Layer::Dialog]
     };
     let mut remarks = Vec::new();
-    let mut heading = "";
+    let mut heading = None;
     for (layer, action) in layers.into_iter().flat_map(|layer| keymap.actions(layer).map(move |action| (layer, action)))
     {
         let group = match layer {
-            Layer::Browse => action.group(),
-            Layer::Editor => "Editor",
-            Layer::Dialog => "Dialogs",
+            Layer::Browse => action.declaration().group,
+            Layer::Editor => Group::Editor,
+            Layer::Dialog => Group::Dialogs,
         };
         let keys = keymap.keys(layer, action).collect::<Vec<_>>().join(" ");
-        let label = if std::mem::replace(&mut heading, group) == group { "" } else { group };
+        let label = if heading.replace(group) == Some(group) { String::new() } else { group.to_string() };
         remarks.push(Remark::new(label, format!("{keys:16} {action:19} {}", description(layer, action)), Tone::Plain));
     }
     Sheet::new("Keys", remarks)
@@ -34,6 +34,6 @@ fn description(layer: Layer, action: Action) -> &'static str {
         (Layer::Editor, Action::Back) => "close the editor, and keep the text as a draft",
         (Layer::Editor, Action::Copy) => "copy the text",
         (Layer::Dialog, Action::Back) => "cancel",
-        _ => action.description(),
+        _ => action.declaration().description,
     }
 }

@@ -1,6 +1,6 @@
 //! The text of pages, previews and the detail pane.
 
-mod help;
+pub mod help;
 mod objects;
 mod wrap;
 
@@ -8,15 +8,11 @@ use std::sync::Arc;
 
 pub use wrap::{Wrapped, wrap};
 
-use super::{
-    State,
-    item::{Item, subject_name},
-    question::Facts,
-};
+use super::item::Item;
 use crate::{
     analysis::{self, Finding, Scenario, fix_remarks},
     lint::Problem,
-    model::{Kind, Rule, Time, printable, stamp},
+    model::{Cluster, Kind, Rule, Time, printable},
     report::{Remark, Tone},
 };
 
@@ -74,7 +70,7 @@ impl Sheet {
     }
 
     /// Adds a fix, if there is one. It is then what gets copied.
-    fn with_fix(mut self, fix: Option<&str>) -> Self {
+    pub fn with_fix(mut self, fix: Option<&str>) -> Self {
         let Some(fix) = fix else { return self };
         if !self.remarks.iter().any(|remark| remark.label == "fix") {
             self.remarks.extend(fix_remarks(fix));
@@ -91,30 +87,30 @@ impl Topic {
         }
     }
 
-    /// Whether its sheet comes from [`Topic::work_out`].
-    pub fn is_worked_out(&self) -> bool {
+    /// Whether its sheet comes from [`Topic::compute`].
+    pub fn is_computed(&self) -> bool {
         matches!(
             self,
             Self::Detail(Item::Node(_) | Item::Rule(_) | Item::Pod(_)) | Self::BlastRadius(..) | Self::Draft(..)
         )
     }
 
-    pub fn work_out(&self, Facts { cluster, now, .. }: &Facts) -> Sheet {
+    pub fn compute(&self, cluster: &Cluster, now: Time) -> Sheet {
         let sheet = match self {
-            Self::Detail(Item::Node(name)) => cluster.nodes.get(name).map(|node| objects::node(cluster, node, *now)),
-            Self::Detail(Item::Rule(name)) => cluster.rules.get(name).map(|rule| objects::rule(cluster, rule, *now)),
+            Self::Detail(Item::Node(name)) => cluster.nodes.get(name).map(|node| objects::node(cluster, node, now)),
+            Self::Detail(Item::Rule(name)) => cluster.rules.get(name).map(|rule| objects::rule(cluster, rule, now)),
             Self::Detail(Item::Pod(key)) => cluster.pods.get(key).map(|pod| {
-                let why = analysis::why_pod(cluster, pod, *now);
+                let why = analysis::why_pod(cluster, pod, now);
                 let sheet = Sheet::new(format!("Why: pod {key}"), why.remarks);
                 sheet.copying("the name", key.name.as_str()).with_fix(why.fix.as_deref())
             }),
             Self::BlastRadius(Item::Rule(name), scenario) => {
-                cluster.rules.get(name).map(|rule| objects::blast_radius(cluster, rule, *scenario, *now))
+                cluster.rules.get(name).map(|rule| objects::blast_radius(cluster, rule, *scenario, now))
             }
             Self::Draft(..) if !cluster.feed(Kind::Nodes).listed => {
                 Some(Sheet::note("Preview", "The nodes have not been read, so there is no preview.", Tone::Warning))
             }
-            Self::Draft(rule, scenario) => Some(objects::blast_radius(cluster, rule, *scenario, *now)),
+            Self::Draft(rule, scenario) => Some(objects::blast_radius(cluster, rule, *scenario, now)),
             _ => None,
         };
         sheet.unwrap_or_else(gone)
@@ -125,41 +121,7 @@ pub fn gone() -> Sheet {
     Sheet::note("Gone", "This is no longer in the cluster.", Tone::Quiet)
 }
 
-impl State {
-    /// `None` while it is being worked out or fetched.
-    pub(super) fn sheet(&self, topic: &Topic) -> Option<Arc<Sheet>> {
-        let sheet = match topic {
-            Topic::Help => Some(help::sheet(&self.settings.keymap, self.editing.is_some())),
-            Topic::Detail(Item::Finding(id)) => Some(self.finding(id).map_or_else(
-                || Sheet::note("Resolved", "This finding no longer holds.", Tone::Good),
-                |found| finding(found, self.now()),
-            )),
-            Topic::Detail(Item::Label(key)) => self.label(key).map(|label| {
-                let fix: Vec<_> =
-                    label.remarks.iter().filter(|r| r.tone == Tone::Code).map(|r| r.text.as_str()).collect();
-                let sheet = Sheet::new(key.as_str(), label.remarks.clone()).copying("the key", key.as_str());
-                sheet.with_fix(Some(fix.join("\n")).filter(|fix| !fix.is_empty()).as_deref())
-            }),
-            Topic::Detail(Item::Entry(entry)) => {
-                let (name, text) = (subject_name(&entry.subject), entry.what.to_string());
-                let remarks = vec![Remark::plain("at", stamp(entry.at)), Remark::plain(entry.what.category(), &text)];
-                let title = if name.is_empty() { "Cluster" } else { name };
-                Some(Sheet::new(title, remarks).copying("the entry", format!("{} {name} {text}", stamp(entry.at))))
-            }
-            Topic::Detail(Item::Workload(_)) => None,
-            _ => {
-                return self
-                    .answered
-                    .as_ref()
-                    .filter(|(answered, _)| answered == topic)
-                    .map(|(_, sheet)| sheet.clone());
-            }
-        };
-        Some(Arc::new(sheet.unwrap_or_else(gone)))
-    }
-}
-
-fn finding(finding: &Finding, now: Time) -> Sheet {
+pub fn finding(finding: &Finding, now: Time) -> Sheet {
     let about = finding.rule.as_ref().or(finding.label.as_ref()).map_or(finding.kind, |name| name);
     let mut remarks = vec![Remark::new(finding.severity.to_string(), &finding.message, severity_tone(finding))];
     remarks.extend(finding.facts(now));

@@ -59,7 +59,9 @@ pub fn rule(cluster: &Cluster, rule: &Rule, now: Time) -> Sheet {
 
     let mut failing = vec![0; spec.conditions.len()];
     for node in &selected {
-        checks(rule, node, now).zip(&mut failing).for_each(|(check, sum)| *sum += usize::from(!check.met));
+        for (check, sum) in checks(rule, node, now).zip(&mut failing) {
+            *sum += usize::from(!check.met);
+        }
     }
     let needs = spec.conditions.iter().zip(failing).map(|(need, failing)| {
         let default = need.default_status.as_ref().map(|status| format!(" ({status} if absent)")).unwrap_or_default();

@@ -12,16 +12,19 @@ use crate::{
     analysis::Scenario,
     console::{
         Action, State, View,
-        editing::Editing,
+        draw::Regions,
         editor::{self, Command, Draft, Editor, FileText, Origin},
         input::Input,
         item::Item,
         keymap::Layer,
-        layout::Regions,
         message::{Effect, Effects},
-        overlay::{Choice, Overlay, Pick, Picker, Prompt, Purpose},
         proposal::{Departure, Proposal},
         sheet::Topic,
+        state::{
+            Editing, Screen, Tab,
+            overlay::{Choice, Overlay, Pick, Picker, Prompt, Purpose},
+        },
+        views::rules::Rules,
     },
     model::{Rule, Severity},
     ops::replace,
@@ -54,12 +57,12 @@ pub fn offer_starts(state: &mut State) -> Effects {
             Choice::new(condition.kind.as_str(), format!("condition, {} on {name}", condition.status), fresh(text))
         }));
     }
-    state.overlay = Some(Picker::open(STARTS, choices));
+    state.screens.open(Picker::open(STARTS, choices));
     vec![Effect::ListDrafts]
 }
 
 pub fn offer_drafts(state: &mut State, drafts: Vec<Draft>) {
-    let Some(Overlay::Picker(Picker { title: STARTS, choices, .. })) = &mut state.overlay else { return };
+    let Some(Overlay::Picker(Picker { title: STARTS, choices, .. })) = state.screens.overlay_mut() else { return };
     choices.retain(|choice| !matches!(choice.pick, Pick::Text { draft: Some(_), .. }));
     choices.extend(drafts.into_iter().map(|draft| {
         let note = format!("kept {} ago", crate::model::age(state.clock - draft.saved));
@@ -76,7 +79,7 @@ pub fn edit_rule(state: &mut State) {
 
 pub fn opened(state: &mut State, path: PathBuf, text: String) {
     start(state, text.clone(), Origin::File(path.clone()), None);
-    if let Some(editing) = &mut state.editing {
+    if let Some(editing) = state.screens.editor_mut() {
         editing.file = Some(FileText { path, text });
     }
 }
@@ -87,8 +90,8 @@ pub fn new_draft_name() -> String {
 
 pub fn start(state: &mut State, text: String, origin: Origin, draft: Option<String>) {
     let editor = Editor::new(text, origin);
-    browse::show(state, state.view);
-    state.editing = Some(Editing {
+    state.show(state.view);
+    state.screens.open(Screen::Editor(Box::new(Editing {
         drafted: editor.revision(),
         draft: draft.unwrap_or_else(new_draft_name),
         editor,
@@ -99,12 +102,12 @@ pub fn start(state: &mut State, text: String, origin: Origin, draft: Option<Stri
         last_good: None,
         scenario: Scenario::Now,
         scroll: 0,
-    });
+    })));
 }
 
 /// Keeps the preview's rule and the draft in step with the text.
 pub fn settle(state: &mut State) -> Effects {
-    let Some(editing) = &mut state.editing else { return vec![] };
+    let Some(editing) = state.screens.editor_mut() else { return vec![] };
     editing.last_good = editing.rule().or(editing.last_good.take());
     let current = editing.rule().and(editing.topic());
     if let Some((_, sheet)) = state.answered.as_ref().filter(|(topic, _)| Some(topic) == current.as_ref()) {
@@ -119,7 +122,7 @@ pub fn settle(state: &mut State) -> Effects {
 }
 
 pub fn press(state: &mut State, key: KeyEvent) -> Effects {
-    let Some(editing) = &mut state.editing else { return vec![] };
+    let Some(editing) = state.screens.editor_mut() else { return vec![] };
     editing.awaits_save = false;
     if let Some(action) = state.settings.keymap.action(Layer::Editor, key) {
         return act(state, action);
@@ -132,7 +135,7 @@ pub fn act(state: &mut State, action: Action) -> Effects {
     let half_page = Regions::of(state).sheet_rows().div_ceil(2);
     // Whatever follows may close the editor or the console, so the draft goes first.
     let mut effects = settle(state);
-    let Some(editing) = &mut state.editing else { return effects };
+    let Some(editing) = state.screens.editor_mut() else { return effects };
     let mut command = |command| editing.editor.command(command, &editing.vocabulary);
     match action {
         Action::Complete => command(Command::Complete),
@@ -150,7 +153,7 @@ pub fn act(state: &mut State, action: Action) -> Effects {
         }
         Action::Save => save::ask_where(state),
         Action::Apply => effects.extend(apply(state)),
-        Action::Help => browse::push(state, Topic::Help),
+        Action::Help => state.open_page(Topic::Help),
         Action::Back if editing.editor.dismiss() => {}
         Action::Back | Action::Quit if editing.editor.is_modified() && std::mem::take(&mut editing.unkept) => {
             state.say(
@@ -163,8 +166,7 @@ pub fn act(state: &mut State, action: Action) -> Effects {
                 let cue = state.settings.keymap.cue(Action::NewRule);
                 state.say(Tone::Plain, format!("press {cue} to find your drafts"));
             }
-            state.editing = None;
-            browse::show(state, state.view);
+            close(state, state.view);
         }
         Action::Quit => effects.extend(propose::leave(state, Departure::Quit)),
         _ => {}
@@ -172,43 +174,50 @@ pub fn act(state: &mut State, action: Action) -> Effects {
     effects
 }
 
+fn close(state: &mut State, then_show: &'static dyn View) {
+    state.screens.close(|screen| matches!(screen, Screen::Editor(_)));
+    state.show(then_show);
+}
+
 fn apply(state: &mut State) -> Effects {
-    let Some(Editing { editor, .. }) = &state.editing else { return vec![] };
+    let Some(Editing { editor, .. }) = state.screens.editor() else { return vec![] };
     // What the server refused may go through at the next try.
     let error = editor
         .problems()
         .iter()
         .find(|problem| problem.severity == Severity::Error && problem.kind != editor::FROM_SERVER);
-    let obstacle = state.obstacle(Action::Apply).map(String::from);
-    let obstacle = obstacle.or_else(|| error.map(|error| format!("mend this first: {}", error.message)));
+    let obstacle =
+        state.obstacle(Action::Apply).or_else(|| error.map(|error| format!("mend this first: {}", error.message)));
     let (Some(new), None) = (editor.rule(), &obstacle) else {
         state.say(Tone::Warning, obstacle.unwrap_or_else(|| "there is no rule in this text".into()));
         return vec![];
     };
     // Under another name it is another rule, and the one that it began as stays.
     let Some(old) = state.cluster.rules.get(&new.name).cloned() else { return vec![Effect::Check(new)] };
-    match () {
-        () if matches!(editor.origin(), Origin::Rule(seen) if seen.name == old.name && !seen.same_intent(&old)) => {
-            state.say(
-                Tone::Bad,
-                format!("{} has changed since you opened it; apply again to compare with it as it is now", old.name),
-            );
-            state.editing.iter_mut().for_each(|editing| editing.editor.set_origin(Origin::Rule(old.clone())));
+    if matches!(editor.origin(), Origin::Rule(seen) if seen.name == old.name && !seen.same_intent(&old)) {
+        let text = format!("{} has changed since you opened it; apply again to compare with it as it is now", old.name);
+        state.say(Tone::Bad, text);
+        if let Some(editing) = state.screens.editor_mut() {
+            editing.editor.set_origin(Origin::Rule(old));
         }
-        () if replace::is_needed(&old, &new) => propose::ask(state, Proposal::Replace { old, new, regate: false }),
-        () if old.manifest() == new.manifest() => state.say(Tone::Plain, "this is what the cluster has already"),
-        () => propose::ask(state, Proposal::Amend { old, new }),
+    } else if replace::is_needed(&old, &new) {
+        propose::ask(state, Proposal::Replace { old, new, regate: false });
+    } else if old.manifest() == new.manifest() {
+        state.say(Tone::Plain, "this is what the cluster has already");
+    } else {
+        propose::ask(state, Proposal::Amend { old, new });
     }
     vec![]
 }
 
 pub fn checked(state: &mut State, rule: Arc<Rule>, verdict: Result<Vec<String>, String>) {
-    let Some(editing) = state.editing.as_mut().filter(|editing| editing.editor.rule().as_ref() == Some(&rule)) else {
+    let Some(editing) = state.screens.editor_mut().filter(|editing| editing.editor.rule().as_ref() == Some(&rule))
+    else {
         return;
     };
     editing.editor.show_server(verdict.clone());
     match verdict {
-        Ok(warnings) if state.overlay.is_none() => propose::ask(state, Proposal::Create(rule, warnings)),
+        Ok(warnings) if state.screens.overlay().is_none() => propose::ask(state, Proposal::Create(rule, warnings)),
         Ok(_) => {}
         Err(_) => state.say(Tone::Bad, "the server refused it, and nothing was written"),
     }
@@ -216,13 +225,13 @@ pub fn checked(state: &mut State, rule: Arc<Rule>, verdict: Result<Vec<String>, 
 
 /// Closes the editor, unless the user has typed on since or the text has other rules in it.
 pub fn applied(state: &mut State, rule: &Arc<Rule>) -> Effects {
-    let is_done =
-        |editing: &mut Editing| editing.editor.rule_count() == 1 && editing.editor.rule().as_ref() == Some(rule);
-    let Some(editing) = state.editing.take_if(is_done) else { return vec![] };
-    browse::show(state, View::Rules);
-    *state.tab_mut() = Default::default();
-    state.tab_mut().cursor.wanted = Some(Item::Rule(rule.name.clone()));
-    vec![Effect::KeepDraft(editing.draft, None)]
+    let is_done = |editing: &&Editing| editing.editor.rule_count() == 1 && editing.editor.rule().as_ref() == Some(rule);
+    let Some(editing) = state.screens.editor().filter(is_done) else { return vec![] };
+    let draft = editing.draft.clone();
+    close(state, &Rules);
+    state.tab = Tab::default();
+    state.tab.cursor.wanted = Some(Item::Rule(rule.name.clone()));
+    vec![Effect::KeepDraft(draft, None)]
 }
 
 /// As a shell would read it.
@@ -235,5 +244,5 @@ pub fn typed_path(text: &str) -> PathBuf {
 /// Opens the prompt again with what was typed, and why that did not do.
 pub fn ask_again(state: &mut State, purpose: Purpose, path: &Path, mistake: String) {
     let typed = Input::new(&path.display().to_string());
-    state.overlay = Some(Overlay::Prompt(Prompt { purpose, typed, mistake: Some(mistake) }));
+    state.screens.open(Overlay::Prompt(Prompt { purpose, typed, mistake: Some(mistake) }));
 }

@@ -6,41 +6,60 @@ use ratatui::layout::Position;
 use super::{browse, edit, overlay};
 use crate::console::{
     Action, State,
+    draw::Regions,
     input::Input,
     keymap::{Layer, is_typing},
-    layout::Regions,
     message::Effects,
+    state::{Cursor, Screen},
 };
 
 pub fn press(state: &mut State, key: KeyEvent) -> Effects {
     state.toast = None;
-    if state.visible_editor().is_some() && state.overlay.is_none() {
-        return edit::press(state, key);
+    let keymap = &state.settings.keymap;
+    let takes_text = match state.screens.top() {
+        None | Some(Screen::Page(_)) => return in_view(state, key),
+        Some(Screen::Editor(_)) => return edit::press(state, key),
+        Some(Screen::Filter) => true,
+        Some(Screen::Overlay(overlay)) => overlay.takes_text(),
+    };
+    let action = if takes_text && is_typing(key) { None } else { keymap.action(Layer::Dialog, key) };
+    if let Some(action) = action {
+        return act(state, action);
     }
-    let takes_text = state.overlay.as_ref().map_or(state.typing_filter, |overlay| overlay.takes_text());
-    let layer = if state.overlay.is_some() || state.typing_filter { Layer::Dialog } else { Layer::Browse };
-    let action = state.settings.keymap.action(layer, key).filter(|_| !(takes_text && is_typing(key)));
-    match (action, key.code) {
-        (Some(action), _) if state.overlay.is_some() => return overlay::act(state, action),
-        (Some(action), _) if state.typing_filter => return in_filter(state, action),
-        (Some(action), _) => return browse::act(state, action),
-        (None, _) if takes_text => input(state).into_iter().for_each(|input| input.key(key)),
-        // A terminal cannot tell Alt from an Escape that the next key follows closely.
-        (None, KeyCode::Char(_)) if key.modifiers.contains(KeyModifiers::ALT) && layer == Layer::Browse => {
-            let mut effects = press(state, KeyCode::Esc.into());
-            effects.extend(press(state, KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)));
-            return effects;
-        }
-        (None, _) => {}
+    if let Some(input) = input(state) {
+        input.key(key);
     }
     vec![]
 }
 
+/// Hands the action to the screen that is on top.
+fn act(state: &mut State, action: Action) -> Effects {
+    match state.screens.top() {
+        None | Some(Screen::Page(_)) => browse::act(state, action),
+        Some(Screen::Editor(_)) => edit::act(state, action),
+        Some(Screen::Filter) => in_filter(state, action),
+        Some(Screen::Overlay(_)) => overlay::act(state, action),
+    }
+}
+
+fn in_view(state: &mut State, key: KeyEvent) -> Effects {
+    match state.settings.keymap.action(Layer::Browse, key) {
+        Some(action) => browse::act(state, action),
+        // A terminal cannot tell Alt from an Escape that the next key follows closely.
+        None if matches!(key.code, KeyCode::Char(_)) && key.modifiers.contains(KeyModifiers::ALT) => {
+            let mut effects = press(state, KeyCode::Esc.into());
+            effects.extend(press(state, KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)));
+            effects
+        }
+        None => vec![],
+    }
+}
+
 fn in_filter(state: &mut State, action: Action) -> Effects {
     match action {
-        Action::Accept => state.typing_filter = false,
+        Action::Accept => state.screens.close(|screen| matches!(screen, Screen::Filter)),
         Action::Back => {
-            state.typing_filter = false;
+            state.screens.close(|screen| matches!(screen, Screen::Filter));
             *state.filter_mut() = Input::default();
         }
         Action::Yes | Action::Option => {}
@@ -49,24 +68,24 @@ fn in_filter(state: &mut State, action: Action) -> Effects {
     vec![]
 }
 
+/// The line that takes typed text, if there is one.
 fn input(state: &mut State) -> Option<&mut Input> {
-    if state.overlay.is_some() {
-        return state.overlay.as_mut()?.input();
+    match state.screens.top()? {
+        Screen::Overlay(_) => state.screens.overlay_mut()?.input(),
+        Screen::Filter => {
+            if state.screens.shows_view() {
+                state.tab.cursor = Cursor::default();
+            }
+            Some(state.filter_mut())
+        }
+        Screen::Editor(_) | Screen::Page(_) => None,
     }
-    if !state.typing_filter {
-        return None;
-    }
-    if state.pages.is_empty() {
-        state.tab_mut().cursor = Default::default();
-    }
-    Some(state.filter_mut())
 }
 
 /// Where nothing takes text, a paste does nothing: it must never act as keys.
 pub fn paste(state: &mut State, text: &str) {
-    if state.overlay.is_none()
-        && state.pages.is_empty()
-        && let Some(editing) = &mut state.editing
+    if matches!(state.screens.top(), Some(Screen::Editor(_)))
+        && let Some(editing) = state.screens.editor_mut()
     {
         editing.awaits_save = false;
         editing.editor.paste(text);
@@ -76,31 +95,28 @@ pub fn paste(state: &mut State, text: &str) {
 }
 
 pub fn mouse(state: &mut State, MouseEvent { kind, column, row, .. }: MouseEvent) -> Effects {
-    let in_editor = state.visible_editor().is_some();
-    let scroll = match kind {
-        MouseEventKind::ScrollDown => [Action::Down, Action::PreviewDown],
-        MouseEventKind::ScrollUp => [Action::Up, Action::PreviewUp],
-        MouseEventKind::Down(MouseButton::Left) if state.overlay.is_none() && state.editing.is_none() => {
-            return click(state, Position::new(column, row));
-        }
-        _ => return vec![],
-    };
-    match () {
-        () if state.overlay.is_some() => overlay::act(state, scroll[0]),
-        () if in_editor => edit::act(state, scroll[1]),
-        () => browse::act(state, scroll[0]),
+    let in_editor = matches!(state.screens.top(), Some(Screen::Editor(_)));
+    let takes_clicks = state.screens.overlay().is_none() && state.screens.editor().is_none();
+    match kind {
+        MouseEventKind::ScrollDown => act(state, if in_editor { Action::PreviewDown } else { Action::Down }),
+        MouseEventKind::ScrollUp => act(state, if in_editor { Action::PreviewUp } else { Action::Up }),
+        MouseEventKind::Down(MouseButton::Left) if takes_clicks => click(state, Position::new(column, row)),
+        _ => vec![],
     }
 }
 
 fn click(state: &mut State, at: Position) -> Effects {
     let regions = Regions::of(state);
     if let Some(view) = regions.tab_at(state, at) {
-        return browse::act(state, view.action());
+        return browse::act(state, Action::Show(view.name()));
     }
-    match regions.row_at(state, at).filter(|_| state.pages.is_empty()) {
-        Some(index) if index == state.tab().cursor.index => return browse::act(state, Action::Open),
-        Some(index) => state.select(index),
-        None => {}
+    if state.screens.shows_view()
+        && let Some(index) = regions.row_at(state, at)
+    {
+        if index == state.tab.cursor.index {
+            return browse::act(state, Action::Open);
+        }
+        state.select(index);
     }
     vec![]
 }

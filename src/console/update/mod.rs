@@ -1,9 +1,9 @@
 //! How the state answers each message. No I/O: that is asked for as effects.
 
 mod browse;
+mod cluster_events;
 mod edit;
 mod keys;
-mod news;
 mod overlay;
 mod propose;
 mod save;
@@ -13,11 +13,14 @@ use crossterm::event::{Event, KeyEventKind};
 use ratatui::layout::Size;
 
 use super::{
-    Hosting, State, View,
-    layout::Regions,
+    Hosting, State,
+    draw::{Regions, dialog_overflow},
     message::{Effect, Effects, Message},
-    overlay::{Choice, Overlay, Pick, Picker, Purpose},
     sheet::Sheet,
+    state::{
+        Body,
+        overlay::{Choice, Overlay, Pick, Picker, Purpose},
+    },
 };
 use crate::{model::Touched, report::Tone};
 
@@ -34,10 +37,10 @@ pub fn update(state: &mut State, message: Message) -> Effects {
         Message::Clock(now) => {
             state.clock = now;
             state.toast.take_if(|toast| toast.tone != Tone::Bad && now - toast.at > TOAST_SPAN);
-            news::follow(state, &Touched::default());
+            cluster_events::follow(state, &Touched::default());
         }
-        Message::Cluster(cluster, touched) => return news::cluster(state, *cluster, &touched),
-        Message::Answer(answer) => return news::answer(state, answer),
+        Message::Cluster(cluster, touched) => return cluster_events::cluster(state, *cluster, &touched),
+        Message::Answer(answer) => return cluster_events::answer(state, answer),
         Message::Role(role) => {
             if let Hosting::On(known) = &mut state.hosting {
                 *known = role;
@@ -48,16 +51,18 @@ pub fn update(state: &mut State, message: Message) -> Effects {
             propose::offer_to_host(state, "another controller may be running, so this console only watches");
         }
         Message::DraftNotKept(cause) => {
-            state.editing.iter_mut().for_each(|editing| editing.unkept = true);
+            if let Some(editing) = state.screens.editor_mut() {
+                editing.unkept = true;
+            }
             state.say(Tone::Bad, cause);
         }
         Message::Version(version) => state.version = version,
         Message::Performed(proposal, outcome) => return propose::performed(state, proposal, outcome),
         Message::Checked(rule, verdict) => edit::checked(state, rule, verdict),
         Message::Contexts(names) => {
-            let note = |name: &String| if *name == state.place.name { "current" } else { "" };
+            let note = |name: &String| if *name == state.info.name { "current" } else { "" };
             let choices = names.iter().map(|name| Choice::new(name, note(name), Pick::Context)).collect();
-            state.overlay = Some(Picker::open("Context", choices));
+            state.screens.open(Picker::open("Context", choices));
         }
         Message::Theme(theme) => state.settings.theme = *theme,
         Message::Drafts(drafts) => edit::offer_drafts(state, drafts),
@@ -68,7 +73,11 @@ pub fn update(state: &mut State, message: Message) -> Effects {
             state.toast = None;
             return vec![Effect::TakeDiskAnswer];
         }
-        Message::Edited(text) => state.editing.iter_mut().for_each(|editing| editing.editor.set_text(text.clone())),
+        Message::Edited(text) => {
+            if let Some(editing) = state.screens.editor_mut() {
+                editing.editor.set_text(text);
+            }
+        }
         Message::Said(tone, text) => state.say(tone, text),
     }
     vec![]
@@ -81,31 +90,34 @@ pub fn settle(state: &mut State) -> Effects {
     let regions = Regions::of(state);
 
     let (rows, height) = (state.row_count(), regions.list_rows().max(1));
-    let cursor = &mut state.tabs[state.view as usize].cursor;
+    let cursor = &mut state.tab.cursor;
     cursor.top =
         cursor.top.clamp(cursor.index.saturating_sub(height - 1), cursor.index).min(rows.saturating_sub(height));
 
+    // The next sheet is a moment away, and a blank pane in between would flicker.
+    let keeps_text = match state.screens.body() {
+        Body::View => state.view.keeps_pane_while_loading(),
+        Body::Editor(_) => true,
+        Body::Page(_) => false,
+    };
     let topic = state.topic();
     let sheet = match topic.as_ref().map(|topic| state.sheet(topic)) {
         Some(Some(sheet)) => sheet,
-        // The next one is a moment away, and a blank pane in between would flicker.
-        Some(None) if state.pages.is_empty() && state.view != View::Overview || state.visible_editor().is_some() => {
-            state.wrapped.sheet.clone()
-        }
+        Some(None) if keeps_text => state.wrapped.sheet.clone(),
         Some(None) => Sheet::note("", "Loading…", Tone::Quiet).into(),
         None => Sheet::default().into(),
     };
-    let filter = state.pages.last().map_or("", |page| page.filter.text());
+    let filter = state.screens.page().map_or("", |page| page.filter.text());
     state.wrapped.set(sheet, regions.sheet_width(), filter);
     let last = state.wrapped.lines.len().saturating_sub(regions.sheet_rows());
-    match (state.pages.last_mut(), &mut state.editing) {
-        (Some(page), _) => page.scroll = page.scroll.min(last),
-        (None, Some(editing)) => editing.scroll = editing.scroll.min(last),
-        (None, None) => {}
+    if let Some(page) = state.screens.page_mut() {
+        page.scroll = page.scroll.min(last);
+    } else if let Some(editing) = state.screens.editor_mut() {
+        editing.scroll = editing.scroll.min(last);
     }
-    if let Some(Overlay::Dialog(dialog)) = &state.overlay {
-        let last = super::views::dialog_overflow(state, dialog);
-        if let Some(Overlay::Dialog(dialog)) = &mut state.overlay {
+    if let Some(Overlay::Dialog(dialog)) = state.screens.overlay() {
+        let last = dialog_overflow(state, dialog);
+        if let Some(Overlay::Dialog(dialog)) = state.screens.overlay_mut() {
             dialog.scroll = dialog.scroll.min(last);
         }
     }

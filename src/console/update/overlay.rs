@@ -5,18 +5,20 @@ use std::sync::Arc;
 use super::{browse, edit, propose, save};
 use crate::{
     console::{
-        Action, State, View,
+        Action, State,
         editor::Overwrite,
         message::{Effect, Effects},
-        overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
         proposal::{Departure, Proposal},
+        state::overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
+        views::overview::Overview,
     },
     model::parse_span,
 };
 
 /// Each of these puts the overlay back if it is to stay open.
 pub fn act(state: &mut State, action: Action) -> Effects {
-    match state.overlay.take().filter(|_| action != Action::Back) {
+    match state.screens.take_overlay() {
+        _ if action == Action::Back => vec![],
         Some(Overlay::Dialog(dialog)) => in_dialog(state, dialog, action),
         Some(Overlay::Picker(picker)) => in_picker(state, picker, action),
         Some(Overlay::Prompt(prompt)) => in_prompt(state, prompt, action),
@@ -25,13 +27,17 @@ pub fn act(state: &mut State, action: Action) -> Effects {
 }
 
 fn in_dialog(state: &mut State, mut dialog: Box<Dialog>, action: Action) -> Effects {
-    let confirms = match dialog.password() {
-        Some(password) => action == Action::Accept && *password == dialog.typed.text().trim(),
+    let confirms = match dialog.confirm_text() {
+        Some(name) => action == Action::Accept && *name == dialog.typed.text().trim(),
         None => action == Action::Yes,
     };
     dialog.mistyped = action == Action::Accept && !confirms;
-    match dialog.confirmable(state.clock).filter(|_| confirms).cloned() {
-        Some(preview) if dialog.has_grown() => (dialog.acknowledged, dialog.asked_again) = (Some(preview), true),
+    let confirmed = if confirms { dialog.confirmable(state.clock).cloned() } else { None };
+    match confirmed {
+        Some(preview) if dialog.has_grown() => {
+            dialog.acknowledged = Some(preview);
+            dialog.asked_again = true;
+        }
         Some(preview) => return propose::confirmed(state, Arc::unwrap_or_clone(dialog.proposal), preview),
         None if action == Action::Option && dialog.proposal.option().is_some() => {
             let mut proposal = Arc::unwrap_or_clone(dialog.proposal);
@@ -40,33 +46,35 @@ fn in_dialog(state: &mut State, mut dialog: Box<Dialog>, action: Action) -> Effe
         }
         None => dialog.scroll = dialog.scroll.saturating_add_signed(action.rows(10).unwrap_or(0)),
     }
-    state.overlay = Some(Overlay::Dialog(dialog));
+    state.screens.open(Overlay::Dialog(dialog));
     vec![]
 }
 
 fn in_picker(state: &mut State, mut picker: Picker, action: Action) -> Effects {
     let matches = picker.matches();
-    if let Some(choice) = matches.get(picker.index).filter(|_| action == Action::Accept) {
+    if action == Action::Accept
+        && let Some(choice) = matches.get(picker.index)
+    {
         return picked(state, (*choice).clone());
     }
     let rows = if action == Action::Option { 1 } else { action.rows(10).unwrap_or(0) };
     picker.index = picker.index.saturating_add_signed(rows).min(matches.len().saturating_sub(1));
-    state.overlay = Some(Overlay::Picker(picker));
+    state.screens.open(Overlay::Picker(picker));
     vec![]
 }
 
 fn picked(state: &mut State, Choice { name, pick, .. }: Choice) -> Effects {
     match pick {
         Pick::Action(action) => return browse::act(state, action),
-        Pick::Context if name == state.place.name => {}
+        Pick::Context if name == state.info.name => {}
         Pick::Context => return propose::leave(state, Departure::Context(name)),
         Pick::Theme => return vec![Effect::LoadTheme(name)],
         Pick::GroupBy(label) => {
             state.fleet.regroup(label);
-            browse::show(state, View::Overview);
+            state.show(&Overview);
         }
         Pick::Text { text, origin, draft } => edit::start(state, text, origin, draft),
-        Pick::File => state.overlay = Some(Prompt::open(Purpose::Open, "")),
+        Pick::File => state.screens.open(Prompt::open(Purpose::Open, "")),
         Pick::Resolve(resolution) => return save::resolve(state, resolution),
         Pick::Proposal(proposal) => propose::ask(state, proposal),
     }
@@ -90,6 +98,6 @@ fn in_prompt(state: &mut State, mut prompt: Prompt, action: Action) -> Effects {
             Err(mistake) => prompt.mistake = Some(mistake),
         },
     }
-    state.overlay = Some(Overlay::Prompt(prompt));
+    state.screens.open(Overlay::Prompt(prompt));
     vec![]
 }

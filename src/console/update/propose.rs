@@ -4,19 +4,20 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::TimeDelta;
 
-use super::{browse, edit};
+use super::edit;
 use crate::{
     console::{
-        Action, Hosting, Source, State,
+        Action, ClusterSource, Hosting, State,
         item::Item,
         message::{Effect, Effects},
-        overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
         proposal::{Departure, Outcome, Preview, Proposal},
         sheet::Topic,
-        state::Rollout,
+        state::{
+            Rollout, Screen,
+            overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
+        },
     },
     controller::Role,
-    gate::Standing,
     model::{Node, Rule, Str, Taint, count},
     ops::replace,
     report::Tone,
@@ -38,13 +39,13 @@ pub fn act(state: &mut State, action: Action) -> Effects {
             Some(Proposal::Cordon(nodes().filter(|node| node.cordoned != on).collect(), on))
         }
         Action::RemoveTaint => {
-            let orphans: Vec<_> = orphans(state).collect();
+            let orphans: Vec<_> = state.selected_orphans().collect();
             let nodes = orphans.chunk_by(|a, b| a.0.name == b.0.name);
             let nodes = nodes.map(|own| (own[0].0.clone(), own.iter().map(|(_, taint)| Taint::clone(taint)).collect()));
             Some(Proposal::RemoveTaints(nodes.collect()))
         }
         Action::Exempt => {
-            state.overlay = Some(Prompt::open(Purpose::Exempt(exemptions(state)), "1h"));
+            state.screens.open(Prompt::open(Purpose::Exempt(exemptions(state)), "1h"));
             None
         }
         Action::Vouch => pick_label(state, Proposal::Vouch),
@@ -56,21 +57,23 @@ pub fn act(state: &mut State, action: Action) -> Effects {
         Action::Quit => return leave(state, Departure::Quit),
         _ => None,
     };
-    proposal.into_iter().for_each(|proposal| ask(state, proposal));
+    if let Some(proposal) = proposal {
+        ask(state, proposal);
+    }
     vec![]
 }
 
 pub fn ask(state: &mut State, proposal: Proposal) {
-    state.overlay = Some(Overlay::Dialog(Dialog::open(proposal)));
+    state.screens.open(Overlay::Dialog(Dialog::open(proposal)));
 }
 
 /// Opens a dialog that no key asked for, unless the user is busy with another overlay. `otherwise` is then said.
 pub fn interrupt(state: &mut State, mut dialog: Box<Dialog>, otherwise: String) {
-    if state.overlay.is_some() || state.typing_filter {
+    if matches!(state.screens.top(), Some(Screen::Overlay(_) | Screen::Filter)) {
         return state.say(Tone::Bad, otherwise);
     }
     dialog.armed_at = state.clock + TimeDelta::milliseconds(900);
-    state.overlay = Some(Overlay::Dialog(dialog));
+    state.screens.open(Overlay::Dialog(dialog));
 }
 
 pub fn offer_to_host(state: &mut State, because: &str) {
@@ -78,32 +81,9 @@ pub fn offer_to_host(state: &mut State, because: &str) {
     interrupt(state, Dialog::open(Proposal::Host), otherwise);
 }
 
-/// The orphan taints of the selected nodes. A finding is about one of them.
-pub fn orphans(state: &State) -> impl Iterator<Item = (&Arc<Node>, &Taint)> {
-    let only = match state.selected() {
-        Some(Item::Finding(id)) => id.taint.as_ref(),
-        _ => None,
-    };
-    let all = state.selected_nodes().flat_map(|row| row.orphans.iter().map(|taint| (&row.node, taint)));
-    all.filter(move |(_, taint)| only.is_none_or(|only| only.same_as(taint)))
-}
-
-/// The enforcing rules that the selected nodes fail or are exempt from. A finding is about one of them.
-pub fn exemptible(state: &State) -> impl Iterator<Item = (&Arc<Rule>, &Str)> {
-    let only = state.selected_rule().map(|rule| &rule.name);
-    let all = state.selected_nodes().flat_map(|row| row.gates.iter().map(|gate| (gate, &row.node.name)));
-    let gates = all.filter(move |(gate, node)| {
-        let passes = !gate.held && matches!(gate.standing, Standing::Met | Standing::Bootstrapped);
-        gate.rule.is_enforcing()
-            && only.is_none_or(|only| *only == gate.rule.name)
-            && (!passes || gate.rule.brakes.exempt.contains_key(*node))
-    });
-    gates.map(|(gate, node)| (&gate.rule, node))
-}
-
 fn exemptions(state: &State) -> Vec<(Arc<Rule>, Vec<Str>)> {
     let mut rules: BTreeMap<&Str, (Arc<Rule>, Vec<Str>)> = BTreeMap::new();
-    for (rule, node) in exemptible(state) {
+    for (rule, node) in state.exemptible() {
         rules.entry(&rule.name).or_insert_with(|| (rule.clone(), vec![])).1.push(node.clone());
     }
     rules.into_values().collect()
@@ -128,13 +108,13 @@ fn pick_label(state: &mut State, propose: fn(Vec<Arc<Node>>, Str) -> Proposal) -
     let choices = labels.into_iter().map(|(key, nodes)| {
         Choice::new(key.to_string(), count(nodes.len(), "node"), Pick::Proposal(propose(nodes, key)))
     });
-    state.overlay = Some(Picker::open("Which label?", choices.collect()));
+    state.screens.open(Picker::open("Which label?", choices.collect()));
     None
 }
 
 /// Asks first if that leaves rules unenforced or a write unfinished.
 pub fn leave(state: &mut State, to: Departure) -> Effects {
-    let matters = state.place.source != Source::Demo || to == Departure::Watch;
+    let matters = state.info.source != ClusterSource::Demo || to == Departure::Watch;
     let enforcing =
         state.hosting == Hosting::On(Role::Leading) && state.cluster.rules.values().any(|rule| rule.is_enforcing());
     let writing = state.writes_under_way > 0 && to != Departure::Watch;
@@ -163,7 +143,7 @@ pub fn confirmed(state: &mut State, proposal: Proposal, preview: Preview) -> Eff
         Proposal::Host => host(state),
         Proposal::Leave { to, .. } => depart(state, to),
         Proposal::Probe(node) => {
-            browse::push(state, Topic::Guards { probe: Some(Item::Node(node.name.clone())) });
+            state.open_page(Topic::Guards { probe: Some(Item::Node(node.name.clone())) });
             vec![Effect::FetchGuards(Some(node))]
         }
         proposal => {
@@ -183,7 +163,7 @@ pub fn performed(state: &mut State, proposal: Proposal, outcome: Outcome) -> Eff
             interrupt(state, dialog, "what you confirmed has grown since, so nothing was written".into());
         }
         Outcome::Failed(cause) => {
-            if let Some(editing) = state.editing.as_mut().filter(|_| from_editor) {
+            if from_editor && let Some(editing) = state.screens.editor_mut() {
                 editing.editor.show_server(Err(cause.clone()));
             }
             state.say(Tone::Bad, cause);

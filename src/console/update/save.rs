@@ -8,22 +8,22 @@ use crate::{
         State,
         editor::{FileText, Origin, Overwrite, Save, SaveOutcome},
         message::{Effect, Effects},
-        overlay::{Choice, Overlay, Pick, Picker, Prompt, Purpose, Resolution},
+        state::overlay::{Choice, Overlay, Pick, Picker, Prompt, Purpose, Resolution},
     },
     report::Tone,
 };
 
 pub fn ask_where(state: &mut State) {
-    let Some(editing) = &state.editing else { return };
+    let Some(editing) = state.screens.editor() else { return };
     let path = match &editing.file {
         Some(file) => file.path.display().to_string(),
         None => format!("{}.yaml", editing.last_good.as_ref().map_or("rule", |rule| &rule.name)),
     };
-    state.overlay = Some(Prompt::open(Purpose::Save { overwrite: None }, &path));
+    state.screens.open(Prompt::open(Purpose::Save { overwrite: None }, &path));
 }
 
 pub fn to(state: &mut State, path: PathBuf, overwrite: Overwrite) -> Effects {
-    let Some(editing) = &mut state.editing else { return vec![] };
+    let Some(editing) = state.screens.editor_mut() else { return vec![] };
     editing.awaits_save = true;
     let save = Save { file: FileText { path, text: editing.editor.text() }, known: editing.file.clone(), overwrite };
     vec![Effect::Save { draft: editing.draft.clone(), save: save.into() }]
@@ -31,8 +31,8 @@ pub fn to(state: &mut State, path: PathBuf, overwrite: Overwrite) -> Effects {
 
 pub fn answered(state: &mut State, draft: &str, Save { file, .. }: Save, outcome: SaveOutcome) -> Effects {
     // A question that opened by itself would take the keys that were meant for the text.
-    let may_ask = state.overlay.is_none()
-        && state.editing.as_ref().is_some_and(|editing| editing.draft == draft && editing.awaits_save);
+    let may_ask = state.screens.overlay().is_none()
+        && state.screens.editor().is_some_and(|editing| editing.draft == draft && editing.awaits_save);
     let name = file.path.display().to_string();
     match outcome {
         SaveOutcome::Saved(copy) => {
@@ -44,7 +44,7 @@ pub fn answered(state: &mut State, draft: &str, Save { file, .. }: Save, outcome
             let question = "That file exists. Accept again to overwrite it.";
             edit::ask_again(state, Purpose::Save { overwrite: Some(name) }, &file.path, question.into());
         }
-        SaveOutcome::Changed(theirs) if may_ask => state.overlay = Some(offer_resolutions(file.path, theirs)),
+        SaveOutcome::Changed(theirs) if may_ask => state.screens.open(offer_resolutions(file.path, theirs)),
         SaveOutcome::Failed(cause) if may_ask => {
             edit::ask_again(state, Purpose::Save { overwrite: None }, &file.path, cause);
         }
@@ -56,7 +56,7 @@ pub fn answered(state: &mut State, draft: &str, Save { file, .. }: Save, outcome
 }
 
 fn saved(state: &mut State, draft: &str, file: FileText) -> Effects {
-    let Some(editing) = state.editing.as_mut().filter(|editing| editing.draft == draft) else { return vec![] };
+    let Some(editing) = state.screens.editor_mut().filter(|editing| editing.draft == draft) else { return vec![] };
     editing.editor.mark_saved(file.text.clone());
     if !matches!(editing.editor.origin(), Origin::Rule(_)) {
         editing.editor.set_origin(Origin::File(file.path.clone()));
@@ -90,7 +90,7 @@ pub fn resolve(state: &mut State, resolution: Resolution) -> Effects {
 }
 
 fn load(state: &mut State, file: FileText) -> Effects {
-    let Some(editing) = &mut state.editing else { return vec![] };
+    let Some(editing) = state.screens.editor_mut() else { return vec![] };
     let (mine, name) = (editing.editor.text(), file.path.display().to_string());
     if !editing.editor.reload(&file.text) {
         state.say(Tone::Bad, format!("{name} has grown too large for the editor, so your text stays"));

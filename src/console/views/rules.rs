@@ -2,20 +2,26 @@
 
 use std::ops::Range;
 
-use ratatui::{Frame, layout::Rect, text::Line};
+use foldhash::HashMap;
+use ratatui::{Frame, text::Line};
 
-use super::{
-    panel::{bar, joined, without_domain},
-    table::{Column, Table, window},
-};
 use crate::{
+    analysis::{self, Scenario},
     console::{
-        Action, State,
-        fleet::{SAMPLES, Tally},
+        Action, Question, State, View,
+        action::ViewName,
+        filter::Filter,
+        fleet::{RuleProgress, SAMPLES},
         item::{Item, stance},
+        question::{Facts, Survey},
+        state::Areas,
         theme::Ink,
+        widgets::{
+            panel::{self, bar, joined, without_domain},
+            table::{Column, Table, window},
+        },
     },
-    model::{Effect, Mode, Rule},
+    model::{Effect, Kind, Mode, Rule, Str},
 };
 
 const COLUMNS: [Column; 8] = [
@@ -29,8 +35,51 @@ const COLUMNS: [Column; 8] = [
     Column::new("BRAKES", 7, 12),
 ];
 
-pub fn draw(state: &State, frame: &mut Frame, area: Rect) {
-    table(state, window(state, area)).draw(state, frame, area);
+/// What each dry run would do, in a few words.
+pub struct DryRuns(HashMap<Str, String>);
+
+impl Survey for DryRuns {
+    fn compute(Facts { cluster, now, .. }: &Facts) -> Self {
+        let dry_runs = cluster.rules.values().filter(|rule| rule.spec.dry_run);
+        let summary = |rule| analysis::blast_radius(cluster, rule, Scenario::Now, *now).summary();
+        Self(dry_runs.map(|rule| (rule.name.clone(), summary(rule))).collect())
+    }
+}
+
+pub struct Rules;
+
+impl View for Rules {
+    fn name(&self) -> &'static ViewName {
+        &ViewName { name: "rules", title: "Rules", description: "every rule, with its progress" }
+    }
+
+    fn needs(&self) -> &'static [Kind] {
+        &[Kind::Nodes, Kind::Rules]
+    }
+
+    fn questions(&self) -> Vec<Question> {
+        vec![Question::survey::<DryRuns>()]
+    }
+
+    fn refresh(&self, state: &mut State) {
+        state.tab.items = items(state, &Filter::words(state.tab.filter.text())).collect();
+    }
+
+    fn draw(&self, state: &State, frame: &mut Frame, areas: Areas) {
+        if state.row_count() > 0 {
+            table(state, window(state, areas.list)).draw(state, frame, areas.list);
+        } else {
+            panel::no_rows(state, frame, areas.body, &none_yet(state));
+        }
+    }
+}
+
+pub fn items(state: &State, filter: &Filter) -> impl Iterator<Item = Item> {
+    let rules = state.cluster.rules.values().filter(|rule| {
+        let conditions = rule.spec.conditions.iter().map(|need| need.kind.as_str());
+        filter.admits_parts([&rule.name, stance(rule), &rule.spec.taint.key].into_iter().chain(conditions))
+    });
+    rules.map(|rule| Item::Rule(rule.name.clone()))
 }
 
 pub fn none_yet(state: &State) -> String {
@@ -39,28 +88,29 @@ pub fn none_yet(state: &State) -> String {
 
 pub fn table(state: &State, rows: Range<usize>) -> Table<8> {
     Table::new(COLUMNS, rows, |index| {
-        let Item::Rule(name) = state.items.get(index)? else { return None };
-        Some(cells(state, state.cluster.rules.get(name)?, state.fleet.tallies.get(name)?))
+        let Item::Rule(name) = state.tab.items.get(index)? else { return None };
+        Some(cells(state, state.cluster.rules.get(name)?, state.fleet.progress.get(name)?))
     })
 }
 
-fn cells(state: &State, rule: &Rule, tally: &Tally) -> [Line<'static>; 8] {
+fn cells(state: &State, rule: &Rule, progress: &RuleProgress) -> [Line<'static>; 8] {
     let (theme, spec) = (&state.settings.theme, &rule.spec);
-    let progress = match state.survey.dry_runs.get(&rule.name) {
-        _ if tally.selected == 0 => theme.span(Ink::Warning, "selects no node").into(),
+    let release = match state.kept.get().and_then(|DryRuns(summaries)| summaries.get(&rule.name)) {
+        _ if progress.selected == 0 => theme.span(Ink::Warning, "selects no node").into(),
         summary if spec.dry_run => theme.span(Ink::Waiting, summary.map_or("", String::as_str)).into(),
         _ => {
-            let released = tally.selected - tally.held;
-            let text = theme.span(Ink::Text, format!(" {released}/{} released", tally.selected));
-            let failing = (tally.failing > 0).then(|| theme.span(Ink::Warning, format!(", {} failing", tally.failing)));
-            bar(theme, released - tally.failing, tally.selected, Ink::Bad)
+            let released = progress.selected - progress.held;
+            let text = theme.span(Ink::Text, format!(" {released}/{} released", progress.selected));
+            let failing =
+                (progress.failing > 0).then(|| theme.span(Ink::Warning, format!(", {} failing", progress.failing)));
+            bar(theme, released - progress.failing, progress.selected, Ink::Bad)
                 .into_iter()
                 .chain([text])
                 .chain(failing)
                 .collect()
         }
     };
-    let blocker = tally.worst_condition().and_then(|(index, nodes)| {
+    let blocker = progress.worst_condition().and_then(|(index, nodes)| {
         Some(format!("{} unmet on {nodes}", without_domain(&spec.conditions.get(index)?.kind)))
     });
     let brakes = rule.annotations.iter().filter_map(|(key, value)| {
@@ -84,11 +134,11 @@ fn cells(state: &State, rule: &Rule, tally: &Tally) -> [Line<'static>; 8] {
                 spec.taint.effect.as_str(),
             )
             .into(),
-        progress,
+        release,
         theme
             .span(
                 Ink::Waiting,
-                if spec.dry_run || state.cluster.saved_at.is_some() { String::new() } else { sparkline(tally) },
+                if spec.dry_run || state.cluster.saved_at.is_some() { String::new() } else { sparkline(progress) },
             )
             .into(),
         theme.span(Ink::Text, blocker.unwrap_or_default()).into(),
@@ -97,9 +147,9 @@ fn cells(state: &State, rule: &Rule, tally: &Tally) -> [Line<'static>; 8] {
 }
 
 /// Held nodes over time, scaled to the most in view. Only zero is at the bottom.
-fn sparkline(tally: &Tally) -> String {
+fn sparkline(progress: &RuleProgress) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let most = tally.history.iter().copied().max().unwrap_or(0).max(BARS.len() - 1);
-    let bars: String = tally.history.iter().map(|held| BARS[(held * (BARS.len() - 1)).div_ceil(most)]).collect();
+    let most = progress.history.iter().copied().max().unwrap_or(0).max(BARS.len() - 1);
+    let bars: String = progress.history.iter().map(|held| BARS[(held * (BARS.len() - 1)).div_ceil(most)]).collect();
     format!("{bars:SAMPLES$}")
 }

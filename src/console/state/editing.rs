@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{
-    editor::{Editor, FileText, Vocabulary},
-    sheet::Topic,
+use crate::{
+    analysis::Scenario,
+    console::{
+        editor::{Editor, FileText, Vocabulary},
+        sheet::Topic,
+    },
+    model::Rule,
 };
-use crate::{analysis::Scenario, model::Rule};
 
 pub struct Editing {
     pub editor: Editor,
@@ -30,7 +33,8 @@ pub struct Editing {
 impl Editing {
     /// The rule to preview. A label whose value is not typed yet would be dropped, and the rule select too much.
     pub fn rule(&self) -> Option<Arc<Rule>> {
-        self.editor.rule().filter(|_| self.editor.problems().iter().all(|problem| problem.kind != "no-value"))
+        let lacks_value = self.editor.problems().iter().any(|problem| problem.kind == "no-value");
+        if lacks_value { None } else { self.editor.rule() }
     }
 
     pub fn topic(&self) -> Option<Topic> {

@@ -1,46 +1,42 @@
 //! All that the console knows and shows.
 
+mod editing;
+mod kept;
+mod obstacle;
+pub mod overlay;
+mod questions;
+mod screens;
+mod selection;
+mod view;
+
 use std::{collections::BTreeSet, sync::Arc};
 
+pub use editing::Editing;
+use foldhash::HashMap;
+use indexmap::IndexMap;
 use ratatui::layout::Size;
-use strum::EnumCount;
+pub use screens::{Body, Screen};
+pub use view::{Areas, View, object_hints};
 
+use self::{
+    kept::Kept,
+    screens::{Page, Screens},
+};
 use super::{
-    Action, Keymap, Theme,
-    editing::Editing,
+    Keymap, Theme,
+    action::ViewName,
     enforcer::Enforcer,
-    fleet::Fleet,
+    fleet::FleetStatus,
     input::Input,
-    item::{Cursor, Item},
-    node_list::NodeList,
-    overlay::Overlay,
-    question::Survey,
+    item::{FindingId, Item},
     sheet::{Sheet, Topic, Wrapped},
 };
 use crate::{
+    analysis::Finding,
     controller::Role,
     model::{Cluster, Rule, Str, Time},
     report::Tone,
 };
-
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, EnumCount, strum::Display, strum::VariantArray,
-)]
-pub enum View {
-    #[default]
-    Overview,
-    Nodes,
-    Rules,
-    Pods,
-    Labels,
-    Timeline,
-}
-
-impl View {
-    pub fn action(self) -> Action {
-        [Action::Overview, Action::Nodes, Action::Rules, Action::Pods, Action::Labels, Action::Timeline][self as usize]
-    }
-}
 
 /// What the user has chosen. It outlives a switch of context.
 #[derive(Clone, Debug)]
@@ -53,14 +49,14 @@ pub struct Settings {
 
 /// Where the objects come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct ClusterInfo {
     pub name: String,
-    pub source: Source,
+    pub source: ClusterSource,
     pub readonly: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum ClusterSource {
     Context,
     Demo,
     Files,
@@ -73,19 +69,26 @@ pub enum Hosting {
     On(Role),
 }
 
-/// One view's own state.
+/// Where the user is in one view.
 #[derive(Debug, Default)]
 pub struct Tab {
+    /// The rows, unless the view keeps them in a form of its own.
+    pub items: Vec<Item>,
     pub cursor: Cursor,
     pub filter: Input,
 }
 
-/// A topic that fills the screen.
-#[derive(Debug)]
-pub struct Page {
-    pub topic: Topic,
-    pub scroll: usize,
-    pub filter: Input,
+#[derive(Debug, Default)]
+pub struct Cursor {
+    pub index: usize,
+    /// The first row on screen.
+    pub top: usize,
+    /// What it follows from row to row.
+    pub item: Option<Item>,
+    /// A key has been pressed in this view.
+    pub in_use: bool,
+    /// What it goes to when that appears, unless it is moved first.
+    pub wanted: Option<Item>,
 }
 
 /// A line about what just happened.
@@ -107,7 +110,7 @@ pub struct Rollout {
 
 pub struct State {
     pub settings: Settings,
-    pub place: Place,
+    pub info: ClusterInfo,
     pub size: Size,
     /// The wall clock. See [`State::now`].
     pub(super) clock: Time,
@@ -115,57 +118,63 @@ pub struct State {
     pub(super) cluster: Cluster,
     /// Counts the changes that can alter an answer.
     pub(super) revision: u64,
-    pub(super) fleet: Fleet,
-    pub(super) nodes: NodeList,
-    pub(super) survey: Survey,
+    pub(super) fleet: FleetStatus,
+    /// `None` until they are first worked out.
+    pub(super) findings: Option<IndexMap<FindingId, Finding>>,
     pub(super) hosting: Hosting,
     pub(super) writes_under_way: usize,
     pub(super) rollout: Option<Rollout>,
 
-    pub(super) view: View,
-    pub(super) tabs: [Tab; View::COUNT],
-    /// The rows of the view, unless it is Nodes.
-    pub(super) items: Vec<Item>,
+    pub(super) views: &'static [&'static dyn View],
+    /// The open one.
+    pub(super) view: &'static dyn View,
+    pub(super) tab: Tab,
+    /// Of the other views, as the user left them.
+    other_tabs: HashMap<&'static ViewName, Tab>,
+    pub(super) kept: Kept,
+    pub(super) screens: Screens,
     pub(super) marks: BTreeSet<Str>,
     pub(super) pane_shown: bool,
-    pub(super) typing_filter: bool,
-    pub(super) pages: Vec<Page>,
     /// The latest sheet that had to be worked out or fetched.
     pub(super) answered: Option<(Topic, Arc<Sheet>)>,
     /// The text of the page, of the editor's preview or of the detail pane.
     pub(super) wrapped: Wrapped,
-    pub(super) editing: Option<Editing>,
-    pub(super) overlay: Option<Overlay>,
     pub(super) toast: Option<Toast>,
 }
 
 impl State {
-    pub fn new(settings: Settings, place: Place, view: View, hosting: Hosting, size: Size, clock: Time) -> Self {
+    pub fn new(
+        settings: Settings,
+        info: ClusterInfo,
+        views: &'static [&'static dyn View],
+        view: &'static dyn View,
+        hosting: Hosting,
+        size: Size,
+        clock: Time,
+    ) -> Self {
         Self {
             settings,
-            place,
+            info,
             size,
             clock,
+            views,
             view,
             hosting,
             pane_shown: true,
             version: None,
             cluster: Cluster::default(),
             revision: 0,
-            fleet: Fleet::default(),
-            nodes: NodeList::default(),
-            survey: Survey::default(),
+            fleet: FleetStatus::default(),
+            findings: None,
             writes_under_way: 0,
             rollout: None,
-            tabs: Default::default(),
-            items: vec![],
+            tab: Tab::default(),
+            other_tabs: HashMap::default(),
+            kept: Kept::default(),
+            screens: Screens::default(),
             marks: BTreeSet::new(),
-            typing_filter: false,
-            pages: vec![],
             answered: None,
             wrapped: Wrapped::default(),
-            editing: None,
-            overlay: None,
             toast: None,
         }
     }
@@ -180,32 +189,30 @@ impl State {
         self.hosting == Hosting::Off && matches!(Enforcer::of(&self.cluster, self.now()), Enforcer::Nobody)
     }
 
-    pub(super) fn tab(&self) -> &Tab {
-        &self.tabs[self.view as usize]
-    }
-
-    pub(super) fn tab_mut(&mut self) -> &mut Tab {
-        &mut self.tabs[self.view as usize]
-    }
-
     /// The filter of the page, or else of the view.
     pub(super) fn filter(&self) -> &Input {
-        self.pages.last().map_or(&self.tab().filter, |page| &page.filter)
+        self.screens.page().map_or(&self.tab.filter, |page| &page.filter)
     }
 
     pub(super) fn filter_mut(&mut self) -> &mut Input {
-        match self.pages.last_mut() {
-            Some(page) => &mut page.filter,
-            None => {
-                self.nodes.outdated |= self.view == View::Nodes;
-                &mut self.tabs[self.view as usize].filter
-            }
-        }
+        self.screens.page_mut().map_or(&mut self.tab.filter, |page| &mut page.filter)
     }
 
-    /// The editor, unless a page covers it.
-    pub(super) fn visible_editor(&self) -> Option<&Editing> {
-        self.editing.as_ref().filter(|_| self.pages.is_empty())
+    /// Switches to a view, or back to the open one from its pages.
+    pub(super) fn show(&mut self, view: &'static dyn View) {
+        self.screens.close(|screen| matches!(screen, Screen::Page(_) | Screen::Filter));
+        self.other_tabs.insert(self.view.name(), std::mem::take(&mut self.tab));
+        self.tab = self.other_tabs.remove(view.name()).unwrap_or_default();
+        self.view = view;
+        self.wrapped = Wrapped::default();
+    }
+
+    pub(super) fn open_page(&mut self, topic: Topic) {
+        // Only the pages that need no fetch can be gone back to.
+        let is_stale = |open: &Topic| *open == topic || matches!(open, Topic::Yaml(_) | Topic::Guards { .. });
+        self.screens.close(|screen| matches!(screen, Screen::Page(page) if is_stale(&page.topic)));
+        self.answered.take_if(|(answered, _)| !answered.is_computed());
+        self.screens.open(Screen::Page(Page { topic, scroll: 0, filter: Input::default() }));
     }
 
     pub(super) fn say(&mut self, tone: Tone, text: impl Into<String>) {

@@ -8,18 +8,15 @@ use ratatui::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use super::{
-    footer::hint,
-    panel::{self, clip},
-};
+use super::footer::hint;
 use crate::{
     console::{
         Action, State,
         keymap::Layer,
-        layout::content,
-        overlay::{Dialog, Overlay, Picker, Prompt},
         sheet::wrap,
+        state::overlay::{Dialog, Overlay, Picker, Prompt},
         theme::Ink,
+        widgets::panel::{self, clip, content},
     },
     report::{Remark, Tone},
 };
@@ -28,7 +25,7 @@ const WIDEST: u16 = 110;
 const PICKER_ROWS: usize = 14;
 
 pub fn draw(state: &State, frame: &mut Frame) {
-    match &state.overlay {
+    match state.screens.overlay() {
         Some(Overlay::Dialog(dialog)) => draw_dialog(state, dialog, frame),
         Some(Overlay::Picker(picker)) => draw_picker(state, picker, frame),
         Some(Overlay::Prompt(prompt)) => draw_prompt(state, prompt, frame),
@@ -86,8 +83,8 @@ fn dialog_lines(state: &State, dialog: &Dialog) -> [Vec<Remark>; 2] {
         }
         None => {}
     }
-    if let Some(password) = dialog.password() {
-        say(Tone::Bad, format!("{}Type {password} to confirm:", if dialog.mistyped { "That is not it. " } else { "" }));
+    if let Some(name) = dialog.confirm_text() {
+        say(Tone::Bad, format!("{}Type {name} to confirm:", if dialog.mistyped { "That is not it. " } else { "" }));
         say(Tone::Plain, String::new());
     }
     [wrap(preview.remarks.iter(), width), wrap(fixed.iter(), width)]
@@ -105,8 +102,8 @@ fn draw_dialog(state: &State, dialog: &Dialog, frame: &mut Frame) {
     let possible = dialog.confirmable(state.clock).is_some();
     let more = format!("{} more", dialog_overflow(state, dialog).saturating_sub(dialog.scroll));
     let hints = [
-        (possible && dialog.password().is_none(), Action::Yes, "confirm"),
-        (possible && dialog.password().is_some(), Action::Accept, "confirm"),
+        (possible && dialog.confirm_text().is_none(), Action::Yes, "confirm"),
+        (possible && dialog.confirm_text().is_some(), Action::Accept, "confirm"),
         (dialog.proposal.option().is_some(), Action::Option, "switch"),
         (true, Action::Back, "cancel"),
         (dialog.scroll < dialog_overflow(state, dialog), Action::Down, &more),
@@ -115,7 +112,7 @@ fn draw_dialog(state: &State, dialog: &Dialog, frame: &mut Frame) {
         .into_iter()
         .filter(|(shown, ..)| *shown)
         .flat_map(|(_, action, label)| hint(state, Layer::Dialog, action, label));
-    let ink = if dialog.password().is_some() { Ink::Bad } else { Ink::Accent };
+    let ink = if dialog.confirm_text().is_some() { Ink::Bad } else { Ink::Accent };
     let area =
         open_box(state, frame, place(state, body.len() + fixed.len()), &dialog.proposal.title(), ink, hints.collect());
     let fixed_rows = Constraint::Length(u16::try_from(fixed.len()).unwrap_or(u16::MAX));
@@ -126,7 +123,7 @@ fn draw_dialog(state: &State, dialog: &Dialog, frame: &mut Frame) {
             area,
         );
     }
-    if let (Some(_), Some(last)) = (dialog.password(), below.rows().next_back()) {
+    if let (Some(_), Some(last)) = (dialog.confirm_text(), below.rows().next_back()) {
         panel::input(theme, frame, last, "> ", &dialog.typed);
     }
 }

@@ -9,23 +9,33 @@ use ratatui::{
 use strum::IntoEnumIterator;
 use unicode_width::UnicodeWidthStr;
 
-use super::panel::{self, clip, look};
+use super::panel::{self, clip, content, look};
 use crate::{
+    analysis::{self, BootstrapTime},
     console::{
         State,
-        fleet::{Census, Health},
-        layout::content,
+        fleet::{HealthCounts, NodeHealth},
+        question::{Facts, Survey},
         theme::Ink,
     },
     model::{age, count},
 };
+
+/// How long bootstrap takes, for the note under the map.
+pub struct Bootstrap(Option<BootstrapTime>);
+
+impl Survey for Bootstrap {
+    fn compute(facts: &Facts) -> Self {
+        Self(analysis::bootstrap_time(&facts.cluster, facts.now))
+    }
+}
 
 pub fn draw(state: &State, frame: &mut Frame, panel: Rect) {
     let (theme, fleet) = (&state.settings.theme, &state.fleet);
     let area = content(panel).inner(Margin::new(1, 0));
     let (width, height) = (usize::from(area.width), usize::from(area.height));
     let mut groups: Vec<_> =
-        fleet.groups.iter().map(|(name, census)| (name.as_deref().unwrap_or("(none)").to_owned(), *census)).collect();
+        fleet.groups.iter().map(|(name, counts)| (name.as_deref().unwrap_or("(none)").to_owned(), *counts)).collect();
     let mut notes = notes(state, width);
     notes.truncate(height.saturating_sub(groups.len()).max(height / 4));
     let rows = height - notes.len();
@@ -35,7 +45,7 @@ pub fn draw(state: &State, frame: &mut Frame, panel: Rect) {
     let count_width = fleet.rows.len().to_string().len();
     let room = width.saturating_sub(name_width + count_width + 2).max(1);
     let needs = |per_cell: usize, per_row: usize| -> usize {
-        groups.iter().map(|(_, census)| cells(census, per_cell).count().div_ceil(per_row.max(1))).sum()
+        groups.iter().map(|(_, counts)| cells(counts, per_cell).count().div_ceil(per_row.max(1))).sum()
     };
     let spaced = fleet.rows.len() <= rows * room && needs(1, room / 2) <= rows;
     let per_row = if spaced { room / 2 } else { room }.max(1);
@@ -45,11 +55,10 @@ pub fn draw(state: &State, frame: &mut Frame, panel: Rect) {
     let per_cell = per_cell.unwrap_or(fleet.rows.len().max(1));
 
     let mut lines = Vec::new();
-    for (name, census) in &groups {
-        let cells: Vec<_> = cells(census, per_cell).collect();
+    for (name, counts) in &groups {
+        let cells: Vec<_> = cells(counts, per_cell).collect();
         for (i, row) in cells.chunks(per_row).enumerate() {
-            let (name, nodes) =
-                if i == 0 { (name.as_str(), census.iter().sum::<usize>().to_string()) } else { Default::default() };
+            let (name, nodes) = if i == 0 { (name.as_str(), counts.total().to_string()) } else { Default::default() };
             let mut line = clip(theme.span(Ink::Text, name).into(), name_width);
             line.push_span(Span::raw(" ".repeat(name_width.saturating_sub(line.width()))));
             line.push_span(theme.span(Ink::Quiet, format!(" {nodes:>count_width$} ")));
@@ -69,16 +78,19 @@ pub fn draw(state: &State, frame: &mut Frame, panel: Rect) {
 }
 
 /// Worst first. A state with any node at all gets a cell.
-fn cells(census: &Census, per_cell: usize) -> impl Iterator<Item = Health> {
-    Health::iter().flat_map(move |health| std::iter::repeat_n(health, census[health as usize].div_ceil(per_cell)))
+fn cells(counts: &HealthCounts, per_cell: usize) -> impl Iterator<Item = NodeHealth> {
+    NodeHealth::iter().flat_map(move |health| std::iter::repeat_n(health, counts.of(health).div_ceil(per_cell)))
 }
 
 /// Where there are more groups than rows, the sickest keep their own.
-fn fold_extra_groups(groups: &mut Vec<(String, Census)>, rows: usize) {
+fn fold_extra_groups(groups: &mut Vec<(String, HealthCounts)>, rows: usize) {
     if groups.len() > rows {
-        groups.sort_by_key(|(_, census)| std::cmp::Reverse(census[..Health::Open as usize].iter().sum::<usize>()));
+        groups.sort_by_key(|(_, counts)| std::cmp::Reverse(counts.total() - counts.of(NodeHealth::Open)));
         let extra = groups.split_off(rows.saturating_sub(1));
-        let sum = std::array::from_fn(|i| extra.iter().map(|(_, census)| census[i]).sum());
+        let mut sum = HealthCounts::default();
+        for health in NodeHealth::iter() {
+            *sum.of_mut(health) = extra.iter().map(|(_, counts)| counts.of(health)).sum();
+        }
         groups.push((format!("{} more", extra.len()), sum));
     }
 }
@@ -87,19 +99,18 @@ fn fold_extra_groups(groups: &mut Vec<(String, Census)>, rows: usize) {
 fn notes(state: &State, width: usize) -> Vec<Line<'static>> {
     let theme = &state.settings.theme;
     let mut lines = vec![Line::default()];
-    for health in Health::iter().filter(|health| state.fleet.census[*health as usize] > 0) {
+    for health in NodeHealth::iter().filter(|health| state.fleet.counts.of(*health) > 0) {
         let (shape, ink) = look(health);
-        let word = if health == Health::HeldAtBootstrap { "held at bootstrap" } else { health.word() };
-        let text = format!(" {} {word}  ", state.fleet.census[health as usize]);
+        let word = if health == NodeHealth::HeldAtBootstrap { "held at bootstrap" } else { health.word() };
+        let text = format!(" {} {word}  ", state.fleet.counts.of(health));
         if lines.last().is_some_and(|line| line.width() + text.len() > width + 1) {
             lines.push(Line::default());
         }
-        lines
-            .last_mut()
-            .into_iter()
-            .for_each(|line| line.extend([theme.span(ink, shape), theme.span(Ink::Quiet, &text)]));
+        if let Some(line) = lines.last_mut() {
+            line.extend([theme.span(ink, shape), theme.span(Ink::Quiet, &text)]);
+        }
     }
-    if let Some(time) = &state.survey.bootstrap {
+    if let Some(Bootstrap(Some(time))) = state.kept.get() {
         let (gate, took) = &time.slowest_gate;
         let typical = format!("bootstrap takes ~{} (median of {})", age(time.typical), count(time.nodes, "node"));
         let slowest = format!("slowest gate: {gate}, ~{}", age(*took));

@@ -2,9 +2,10 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{
+use crate::console::{
     Action,
     editor::{FileText, Origin},
+    fuzzy::{self, Match},
     input::Input,
     proposal::{Preview, Proposal},
 };
@@ -45,7 +46,7 @@ impl Dialog {
     }
 
     /// What must be typed to confirm.
-    pub fn password(&self) -> Option<&Str> {
+    pub fn confirm_text(&self) -> Option<&Str> {
         self.preview.as_ref().filter(|preview| preview.refusal.is_none())?.password.as_ref()
     }
 
@@ -107,19 +108,8 @@ impl Picker {
 
     /// Best first.
     pub fn matches(&self) -> Vec<&Choice> {
-        let typed = self.typed.text().trim().to_lowercase();
-        let rank = |choice: &Choice| {
-            let name = choice.name.to_lowercase();
-            let mut letters = name.chars();
-            let scattered = typed.chars().all(|wanted| letters.any(|letter| letter == wanted));
-            let in_note = choice.note.to_lowercase().contains(&typed);
-            [name == typed, name.starts_with(&typed), name.contains(&typed), scattered, in_note]
-                .iter()
-                .position(|is| *is)
-        };
-        let mut ranked: Vec<_> = self.choices.iter().filter_map(|choice| Some((rank(choice)?, choice))).collect();
-        ranked.sort_by_key(|(rank, _)| *rank);
-        ranked.into_iter().map(|(_, choice)| choice).collect()
+        let ways = [Match::Exact, Match::Prefix, Match::Inside, Match::Scattered, Match::InNote];
+        fuzzy::best_first(&self.choices, self.typed.text().trim(), &ways, |choice| (&choice.name, &choice.note))
     }
 }
 
@@ -154,7 +144,7 @@ impl Overlay {
     /// The line that takes typed text, if there is one.
     pub fn input(&mut self) -> Option<&mut Input> {
         match self {
-            Self::Dialog(dialog) => dialog.password().is_some().then_some(&mut dialog.typed),
+            Self::Dialog(dialog) => dialog.confirm_text().is_some().then_some(&mut dialog.typed),
             Self::Picker(picker) => {
                 picker.index = 0;
                 Some(&mut picker.typed)
@@ -164,6 +154,6 @@ impl Overlay {
     }
 
     pub fn takes_text(&self) -> bool {
-        !matches!(self, Self::Dialog(dialog) if dialog.password().is_none())
+        !matches!(self, Self::Dialog(dialog) if dialog.confirm_text().is_none())
     }
 }

@@ -8,8 +8,8 @@ use crate::{
         State,
         item::FindingId,
         message::{Effect, Effects},
-        overlay::Overlay,
         question::Answer,
+        state::{Body, overlay::Overlay},
     },
     model::{Cluster, Kind, Severity, Subject, Touched, What, count},
     report::Tone,
@@ -22,7 +22,7 @@ pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) -> Effect
         state.revision += 1;
     }
     let [before, after] = [&state.cluster, &cluster].map(|cluster| cluster.feed(Kind::Nodes));
-    let news = match (&before.outage, &after.outage) {
+    let notice = match (&before.outage, &after.outage) {
         (None, Some(outage)) if before.listed => {
             Some(What::Failure(format!("lost the connection: {}", outage.message)))
         }
@@ -32,35 +32,34 @@ pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) -> Effect
     state.cluster = cluster;
     follow(state, touched);
     state.marks.retain(|name| state.fleet.rows.contains_key(name));
-    news.into_iter().map(|what| Effect::Record(Subject::Cluster, what)).collect()
+    notice.into_iter().map(|what| Effect::Record(Subject::Cluster, what)).collect()
 }
 
 pub fn follow(state: &mut State, touched: &Touched) {
     let now = state.now();
-    state.nodes.follow(state.fleet.follow(&state.cluster, touched, &state.settings.trusted_prefixes, now));
+    let changes = state.fleet.follow(&state.cluster, touched, &state.settings.trusted_prefixes, now);
+    for view in state.views {
+        view.follow(state, changes.as_deref());
+    }
 }
 
 pub fn answer(state: &mut State, answer: Answer) -> Effects {
-    let survey = &mut state.survey;
     match answer {
         Answer::Findings(findings) => {
-            let effects = new_findings(survey.findings.as_ref().unwrap_or(&IndexMap::new()), &findings);
-            survey.findings = Some(findings);
+            let effects = new_findings(state.findings.as_ref().unwrap_or(&IndexMap::new()), &findings);
+            state.findings = Some(findings);
             return effects;
         }
-        Answer::DryRuns(dry_runs) => survey.dry_runs = dry_runs,
-        Answer::Bootstrap(time) => survey.bootstrap = time,
-        Answer::Pending(pending) => survey.pending = Some(pending),
-        Answer::Labels(labels) => survey.labels = Some(labels),
+        Answer::Survey(survey) => state.kept.put(survey),
         Answer::Vocabulary(vocabulary) => {
-            if let Some(editing) = &mut state.editing {
+            if let Some(editing) = state.screens.editor_mut() {
                 editing.vocabulary = vocabulary;
             }
         }
         Answer::Rollout(rule, left) => match (state.rollout.as_mut().filter(|rollout| rollout.rule.name == rule), left)
         {
             (Some(_), Some(0)) => {
-                let held = count(state.fleet.tallies.get(&rule).map_or(0, |tally| tally.held), "node");
+                let held = count(state.fleet.progress.get(&rule).map_or(0, |progress| progress.held), "node");
                 state.rollout = None;
                 state.say(Tone::Good, format!("{rule} is enforcing and the fleet has converged: it holds {held}"));
             }
@@ -70,7 +69,7 @@ pub fn answer(state: &mut State, answer: Answer) -> Effects {
         },
         Answer::Sheet(topic, sheet) => {
             // A preview of slightly older text is still better than the one before it.
-            if state.visible_editor().is_some() {
+            if matches!(state.screens.body(), Body::Editor(_)) {
                 state.wrapped.replace(sheet.clone());
             }
             if state.topic().as_ref() == Some(&topic) {
@@ -78,12 +77,13 @@ pub fn answer(state: &mut State, answer: Answer) -> Effects {
             }
         }
         Answer::Preview(proposal, preview) => {
-            if let Some(Overlay::Dialog(dialog)) = &mut state.overlay
+            if let Some(Overlay::Dialog(dialog)) = state.screens.overlay_mut()
                 && dialog.proposal == proposal
             {
                 // One that opened by itself may have got ahead of the change that it is about.
-                dialog.acknowledged.take_if(|_| state.clock < dialog.armed_at);
-                dialog.acknowledged.get_or_insert_with(|| preview.clone());
+                if dialog.acknowledged.is_none() || state.clock < dialog.armed_at {
+                    dialog.acknowledged = Some(preview.clone());
+                }
                 dialog.preview = Some(preview);
             }
         }

@@ -2,16 +2,15 @@
 
 use ratatui::Frame;
 
-use super::panel;
 use crate::console::{
     State,
-    editing::Editing,
     editor::{Origin, Palette},
-    layout::Regions,
+    state::{Areas, Editing},
     theme::Ink,
+    widgets::panel,
 };
 
-pub fn draw(state: &State, editing: &Editing, frame: &mut Frame, regions: &Regions) {
+pub fn draw(state: &State, editing: &Editing, frame: &mut Frame, areas: Areas) {
     let theme = &state.settings.theme;
     let namesake = editing.last_good.as_ref().and_then(|rule| state.cluster.rules.get(&rule.name));
     let title = match editing.editor.origin() {
@@ -20,16 +19,16 @@ pub fn draw(state: &State, editing: &Editing, frame: &mut Frame, regions: &Regio
         Origin::File(path) => path.display().to_string(),
     };
     let area =
-        panel::title(theme, frame, regions.list, &title, if editing.editor.is_modified() { "modified" } else { "" });
+        panel::title(theme, frame, areas.list, &title, if editing.editor.is_modified() { "modified" } else { "" });
     editing.editor.draw(frame, area, &palette(state));
 
     if editing.last_good.is_none() {
-        panel::notice(state, frame, regions.sheet, Ink::Quiet, "The preview appears once the text is a rule.");
+        panel::notice(state, frame, areas.sheet, Ink::Quiet, "The preview appears once the text is a rule.");
         return;
     }
-    panel::sheet(state, frame, regions.sheet, editing.scroll);
+    panel::sheet(state, frame, areas.sheet, editing.scroll);
     if editing.rule().is_none() {
-        let area = panel::title(theme, frame, regions.sheet, "Old preview: the text is not a rule now", "");
+        let area = panel::title(theme, frame, areas.sheet, "Old preview: the text is not a rule now", "");
         frame.buffer_mut().set_style(area, theme.style(Ink::Quiet));
     }
 }

@@ -6,40 +6,43 @@ use ratatui::{
     text::{Line, Span},
     widgets::Paragraph,
 };
-use strum::{IntoEnumIterator, VariantArray};
+use strum::IntoEnumIterator;
 
-use super::{
-    next_key,
-    panel::{bar, clip},
-};
 use crate::{
     console::{
-        Action, Hosting, Source, State, View, enforcer::Enforcer, keymap::Layer, layout::Regions, node_list::Scope,
-        sheet::wrap, theme::Ink,
+        Action, ClusterSource, Hosting, State, View,
+        enforcer::Enforcer,
+        keymap::Layer,
+        sheet::wrap,
+        theme::Ink,
+        widgets::{
+            outage::next_key,
+            panel::{bar, clip},
+        },
     },
     controller::Role,
-    model::{Cause, Kind, Severity, age, count, some_of},
+    model::{Cause, Kind, age, count, some_of},
     ops::replace,
     report::{Remark, Tone},
 };
 
-pub fn draw(state: &State, frame: &mut Frame, regions: &Regions) {
-    draw_summary(state, frame, regions.header);
-    let tabs: Line = View::VARIANTS.iter().flat_map(|view| tab(state, *view)).collect();
-    let room = usize::from(regions.tabs.width).saturating_sub(tabs.width() + 1);
-    frame.render_widget(clip(narrowing(state), room).right_aligned(), regions.tabs);
-    frame.render_widget(tabs, regions.tabs);
-    frame.render_widget(Paragraph::new(banners(state)), regions.banners);
+pub fn draw(state: &State, frame: &mut Frame, summary: Rect, tab_line: Rect, banner_lines: Rect) {
+    draw_summary(state, frame, summary);
+    let tabs: Line = state.views.iter().flat_map(|view| tab(state, *view)).collect();
+    let room = usize::from(tab_line.width).saturating_sub(tabs.width() + 1);
+    frame.render_widget(clip(narrowing(state), room).right_aligned(), tab_line);
+    frame.render_widget(tabs, tab_line);
+    frame.render_widget(Paragraph::new(banners(state)), banner_lines);
 }
 
 fn draw_summary(state: &State, frame: &mut Frame, area: Rect) {
     let (theme, cluster, fleet) = (&state.settings.theme, &state.cluster, &state.fleet);
     let part = |ink, text: String| theme.span(ink, format!(" {text} "));
     let alarming = |n: usize, ink| if n > 0 { ink } else { Ink::Quiet };
-    let name = clip(theme.span(Ink::Strong, format!(" {}", state.place.name)).into(), usize::from(area.width) / 3);
+    let name = clip(theme.span(Ink::Strong, format!(" {}", state.info.name)).into(), usize::from(area.width) / 3);
     // Each with its rank: on a narrow screen the highest go first.
     let mut left = vec![(5, part(Ink::Badge, "nodegate".into())), (0, theme.span(Ink::Strong, format!("{name} ")))];
-    if state.place.readonly && state.place.source != Source::Files {
+    if state.info.readonly && state.info.source != ClusterSource::Files {
         left.push((1, part(Ink::Waiting, "read-only".into())));
     }
     left.extend(state.version.clone().map(|version| (7, part(Ink::Quiet, version))));
@@ -61,7 +64,8 @@ fn draw_summary(state: &State, frame: &mut Frame, area: Rect) {
     let mut right: Vec<_> = enforcer.into_iter().chain([(1, part(ink, text))]).collect();
     for rank in (1..=7).rev() {
         if left.iter().chain(&right).map(|(_, part)| part.width()).sum::<usize>() > area.width.into() {
-            [&mut left, &mut right].into_iter().for_each(|parts| parts.retain(|(theirs, _)| *theirs < rank));
+            left.retain(|(theirs, _)| *theirs < rank);
+            right.retain(|(theirs, _)| *theirs < rank);
         }
     }
     let line = |parts: Vec<(u8, Span<'static>)>| parts.into_iter().map(|(_, part)| part).collect::<Line>();
@@ -73,7 +77,7 @@ fn connection(state: &State) -> (Ink, String) {
     let feed = state.cluster.feed(Kind::Nodes);
     match (state.cluster.saved_at, &feed.outage) {
         (Some(at), _) => (Ink::Waiting, format!("saved {} ago", age(state.clock - at))),
-        _ if state.place.source == Source::Files => (Ink::Waiting, "saved".into()),
+        _ if state.info.source == ClusterSource::Files => (Ink::Waiting, "saved".into()),
         (_, Some(outage)) if feed.listed => (Ink::Bad, format!("✕ {} old", age(state.clock - outage.since))),
         (_, Some(_)) => (Ink::Bad, "✕ offline".into()),
         (_, None) if feed.listed => (Ink::Good, "● live".into()),
@@ -86,7 +90,7 @@ fn enforcer(state: &State) -> Option<(Ink, String)> {
     let needed = cluster.rules.values().any(|rule| !rule.spec.dry_run);
     Some(match (&state.hosting, Enforcer::of(cluster, state.now())) {
         (Hosting::On(Role::Leading), _) => (Ink::Good, "this console".into()),
-        _ if state.place.source == Source::Files || !cluster.feed(Kind::Rules).listed => return None,
+        _ if state.info.source == ClusterSource::Files || !cluster.feed(Kind::Rules).listed => return None,
         _ if !cluster.feed(Kind::Leases).is_settled() => return None,
         (Hosting::On(Role::Starting), _) => (Ink::Quiet, "starting".into()),
         (_, Enforcer::Holder(lease)) => (Ink::Good, lease.holder_name().into()),
@@ -96,33 +100,30 @@ fn enforcer(state: &State) -> Option<(Ink, String)> {
     })
 }
 
-pub fn tab(state: &State, view: View) -> Line<'static> {
+pub fn tab(state: &State, view: &dyn View) -> Line<'static> {
     let theme = &state.settings.theme;
-    let key = state.settings.keymap.keys(Layer::Browse, view.action()).next().map(|key| format!(" {key}"));
-    let is_open = view == state.view && state.editing.is_none();
+    let key = state.settings.keymap.keys(Layer::Browse, Action::Show(view.name())).next().map(|key| format!(" {key}"));
+    let is_open = view.name() == state.view.name() && state.screens.editor().is_none();
     let inks = if is_open { [Ink::Badge; 2] } else { [Ink::Accent, Ink::Text] };
-    let mut line =
-        Line::from(vec![theme.span(inks[0], key.unwrap_or_default()), theme.span(inks[1], format!(" {view} "))]);
-    let findings = state.survey.findings.iter().flat_map(|all| all.values()).filter(|f| f.severity > Severity::Info);
-    if let (View::Overview, Some(worst)) = (view, findings.clone().map(|finding| finding.severity).max()) {
-        line.push_span(theme.span(if is_open { Ink::Badge } else { worst.into() }, format!("({}) ", findings.count())));
+    let mut line = Line::from(vec![
+        theme.span(inks[0], key.unwrap_or_default()),
+        theme.span(inks[1], format!(" {} ", view.name().title)),
+    ]);
+    if let Some((ink, count)) = view.badge(state) {
+        line.push_span(theme.span(if is_open { Ink::Badge } else { ink }, format!("({count}) ")));
     }
     line
 }
 
 /// What keeps rows out of the view, and how many are marked.
 fn narrowing(state: &State) -> Line<'static> {
-    let in_nodes = state.view == View::Nodes && state.pages.is_empty();
-    let scope = state.nodes.scope.as_ref().filter(|_| in_nodes).map(|scope| match scope {
-        Scope::Rule(name) => format!("selected by {name}"),
-        Scope::Label(key) => format!("with {key}"),
-        Scope::Named { title, .. } => title.clone(),
-    });
     let filter = Some(state.filter().text()).filter(|text| !text.is_empty()).map(|text| format!("/{text}"));
-    let shown = (in_nodes && (scope.is_some() || filter.is_some())).then(|| format!("{} shown", state.row_count()));
-    let marked = (in_nodes && !state.marks.is_empty()).then(|| format!("{} marked", state.marks.len()));
-    let parts = [marked, shown, filter, scope].into_iter().flatten().filter(|_| state.editing.is_none());
-    parts.map(|part| state.settings.theme.span(Ink::Warning, format!(" {part} "))).collect()
+    let parts = match state.screens.page() {
+        _ if state.screens.editor().is_some() => vec![],
+        Some(_) => filter.into_iter().collect(),
+        None => state.view.narrowing(state, filter),
+    };
+    parts.iter().map(|part| state.settings.theme.span(Ink::Warning, format!(" {part} "))).collect()
 }
 
 /// What the user must know, whichever view is open.

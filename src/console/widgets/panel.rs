@@ -9,9 +9,21 @@ use ratatui::{
 use unicode_truncate::UnicodeTruncateStr;
 
 use crate::{
-    console::{Action, State, Theme, fleet::Health, input::Input, layout::content, sheet::wrap, theme::Ink},
+    console::{Action, State, Theme, fleet::NodeHealth, input::Input, sheet::wrap, theme::Ink},
     report::{Remark, Tone},
 };
+
+/// From this width on, two panels fit side by side.
+pub const WIDE: u16 = 110;
+
+pub fn height_of(lines: usize) -> u16 {
+    lines.try_into().unwrap_or(u16::MAX)
+}
+
+/// What is under a panel's title line.
+pub fn content(panel: Rect) -> Rect {
+    Rect { y: panel.y.saturating_add(1), height: panel.height.saturating_sub(1), ..panel }
+}
 
 pub fn first_line(area: Rect) -> Rect {
     Rect { height: area.height.min(1), ..area }
@@ -60,18 +72,18 @@ pub fn remark(theme: &Theme, remark: &Remark) -> Line<'static> {
 pub fn sheet(state: &State, frame: &mut Frame, panel: Rect, scroll: usize) {
     let (theme, wrapped) = (&state.settings.theme, &state.wrapped);
     let (rows, lines) = (usize::from(content(panel).height), wrapped.lines.len());
-    let is_pane = state.pages.is_empty() && state.editing.is_none();
-    let note = match () {
-        () if lines <= rows => String::new(),
-        () if is_pane => {
-            format!("{} for {} more", state.settings.keymap.cue(Action::Open), lines - rows)
-        }
-        () => format!("{}-{} of {lines}", scroll + 1, scroll + rows),
+    let is_pane = state.screens.shows_view();
+    let note = if lines <= rows {
+        String::new()
+    } else if is_pane {
+        format!("{} for {} more", state.settings.keymap.cue(Action::Open), lines - rows)
+    } else {
+        format!("{}-{} of {lines}", scroll + 1, scroll + rows)
     };
     let area = title(theme, frame, panel, &wrapped.sheet.title, &note);
     let line = |line| if wrapped.sheet.is_yaml { yaml(theme, line) } else { remark(theme, line) };
     // A pane cannot scroll, so it leaves out the last of the evidence rather than the fix.
-    let fix = wrapped.lines.iter().position(|line| line.label.trim() == "fix").filter(|_| is_pane).unwrap_or(0);
+    let fix = if is_pane { wrapped.lines.iter().position(|line| line.label.trim() == "fix").unwrap_or(0) } else { 0 };
     let fix_rows = wrapped.lines[fix..].iter().take_while(|line| line.tone == Tone::Code).count();
     let left_out = rows.saturating_sub(fix_rows).max(rows / 2).min(fix)..fix;
     let shown = wrapped.lines[..left_out.start].iter().chain(&wrapped.lines[left_out.end..]);
@@ -98,6 +110,13 @@ pub fn notice(state: &State, frame: &mut Frame, area: Rect, ink: Ink, text: &str
     );
 }
 
+/// In place of a view's table: `text`, unless it is the filter that leaves no rows.
+pub fn no_rows(state: &State, frame: &mut Frame, area: Rect, text: &str) {
+    let filtered =
+        format!("Nothing matches the filter. Press {} to clear it.", state.settings.keymap.cue(Action::Back));
+    notice(state, frame, area, Ink::Text, if state.filter().text().is_empty() { text } else { &filtered });
+}
+
 /// A line being typed, scrolled so that the terminal's cursor stays on it.
 pub fn input(theme: &Theme, frame: &mut Frame, area: Rect, prompt: &str, input: &Input) {
     let (before, after) = input.halves();
@@ -119,16 +138,16 @@ pub fn bar(theme: &Theme, done: usize, total: usize, rest: Ink) -> [Span<'static
 }
 
 /// Each state has a shape of its own as well as a colour.
-pub fn look(health: Health) -> (&'static str, Ink) {
+pub fn look(health: NodeHealth) -> (&'static str, Ink) {
     match health {
-        Health::Held => ("✕", Ink::Bad),
-        Health::HeldAtBootstrap => ("◌", Ink::Waiting),
-        Health::Orphaned => ("◆", Ink::Warning),
-        Health::Tainted => ("◇", Ink::Warning),
-        Health::NotReady => ("▼", Ink::Bad),
-        Health::Failing => ("▲", Ink::Warning),
-        Health::Cordoned => ("○", Ink::Quiet),
-        Health::Open => ("●", Ink::Good),
+        NodeHealth::Held => ("✕", Ink::Bad),
+        NodeHealth::HeldAtBootstrap => ("◌", Ink::Waiting),
+        NodeHealth::Orphaned => ("◆", Ink::Warning),
+        NodeHealth::Tainted => ("◇", Ink::Warning),
+        NodeHealth::NotReady => ("▼", Ink::Bad),
+        NodeHealth::Failing => ("▲", Ink::Warning),
+        NodeHealth::Cordoned => ("○", Ink::Quiet),
+        NodeHealth::Open => ("●", Ink::Good),
     }
 }
 

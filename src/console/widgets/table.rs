@@ -5,8 +5,8 @@ use std::ops::Range;
 use ratatui::{Frame, layout::Rect, text::Line};
 use unicode_truncate::UnicodeTruncateStr;
 
-use super::panel::{clip, first_line};
-use crate::console::{State, item::Item, layout::content, theme::Ink};
+use super::panel::{clip, content, first_line};
+use crate::console::{State, item::Item, theme::Ink};
 
 const GAP: usize = 2;
 /// For the cursor and the mark.
@@ -14,22 +14,24 @@ const GUTTER: u16 = 2;
 
 #[derive(Clone, Copy)]
 pub struct Column {
-    pub title: &'static str,
+    title: &'static str,
     /// Columns get room in this order.
     rank: u8,
     /// Narrower than this it is of no use, unless all its cells are.
     useful: usize,
     is_name: bool,
+    /// Beside the title, if this column orders the rows.
+    pub arrow: Option<&'static str>,
 }
 
 impl Column {
     pub const fn new(title: &'static str, rank: u8, useful: usize) -> Self {
-        Self { title, rank, useful, is_name: false }
+        Self { title, rank, useful, is_name: false, arrow: None }
     }
 
     /// Long names differ at their ends, so these are cut in the middle.
     pub const fn names(title: &'static str, useful: usize) -> Self {
-        Self { title, rank: 0, useful, is_name: true }
+        Self { title, rank: 0, useful, is_name: true, arrow: None }
     }
 }
 
@@ -37,28 +39,23 @@ pub struct Table<const N: usize> {
     pub columns: [Column; N],
     /// The index of each row in the view, if it can be selected, and its cells.
     pub rows: Vec<(Option<usize>, [Line<'static>; N])>,
-    /// The title of the column that orders the rows, and its arrow.
-    pub sorted: Option<(String, &'static str)>,
 }
 
 /// The rows of the view that fit under the heading of `area`.
 pub fn window(state: &State, area: Rect) -> Range<usize> {
-    let top = state.tab().cursor.top;
+    let top = state.tab.cursor.top;
     top..state.row_count().min(top + usize::from(content(area).height))
 }
 
 impl<const N: usize> Table<N> {
     pub fn new(columns: [Column; N], rows: Range<usize>, cells: impl Fn(usize) -> Option<[Line<'static>; N]>) -> Self {
-        Self { columns, rows: rows.filter_map(|index| Some((Some(index), cells(index)?))).collect(), sorted: None }
+        Self { columns, rows: rows.filter_map(|index| Some((Some(index), cells(index)?))).collect() }
     }
 
     /// With its heading on the first line.
     pub fn draw(self, state: &State, frame: &mut Frame, area: Rect) {
         let heading = self.columns.map(|column| {
-            let (ink, arrow) = match &self.sorted {
-                Some((title, arrow)) if title == column.title => (Ink::Accent, *arrow),
-                _ => (Ink::Quiet, ""),
-            };
+            let (ink, arrow) = column.arrow.map_or((Ink::Quiet, ""), |arrow| (Ink::Accent, arrow));
             Line::from(state.settings.theme.span(ink, format!("{}{arrow}", column.title)))
         });
         let widths = self.widths(area.width, heading.each_ref().map(Line::width));
@@ -74,8 +71,9 @@ impl<const N: usize> Table<N> {
     fn draw_body(mut self, state: &State, frame: &mut Frame, area: Rect, widths: [usize; N]) {
         let theme = &state.settings.theme;
         for ((index, cells), line) in std::mem::take(&mut self.rows).into_iter().zip(area.rows()) {
-            let marked = matches!(index.and_then(|index| state.item_at(index)), Some(Item::Node(name)) if state.marks.contains(&name));
-            let selected = index == Some(state.tab().cursor.index);
+            let item = index.and_then(|index| state.view.item_at(state, index));
+            let marked = matches!(item, Some(Item::Node(name)) if state.marks.contains(&name));
+            let selected = index == Some(state.tab.cursor.index);
             let gutter = format!("{}{}", if selected { "▸" } else { " " }, if marked { "✓" } else { " " });
             frame.render_widget(theme.span(Ink::Accent, gutter), line);
             self.draw_cells(frame, line, cells, widths);

@@ -1,0 +1,87 @@
+//! What the screen is about, and what must be worked out for it.
+
+use std::sync::Arc;
+
+use strum::IntoEnumIterator;
+
+use super::{Body, State, overlay::Overlay};
+use crate::{
+    console::{
+        Question,
+        item::Item,
+        question::Facts,
+        sheet::{self, Sheet, Topic},
+    },
+    model::{Cluster, Kind},
+};
+
+impl State {
+    /// What the page, the editor's preview or the detail pane is about.
+    pub(in crate::console) fn topic(&self) -> Option<Topic> {
+        let topic = match self.screens.body() {
+            Body::Page(page) => page.topic.clone(),
+            Body::Editor(editing) => return editing.topic(),
+            Body::View if self.pane_shown => Topic::Detail(self.selected()?.clone()),
+            Body::View => return None,
+        };
+        match &topic {
+            Topic::Detail(item @ Item::Other(_)) if self.view.explain(self, item).is_none() => {
+                Some(self.selected_object().map_or(topic, Topic::Detail))
+            }
+            _ => Some(topic),
+        }
+    }
+
+    /// `None` while it is being worked out or fetched.
+    pub(in crate::console) fn sheet(&self, topic: &Topic) -> Option<Arc<Sheet>> {
+        match (topic, &self.answered) {
+            (Topic::Help, _) => Some(sheet::help::sheet(&self.settings.keymap, self.screens.editor().is_some()).into()),
+            (Topic::Detail(item), _) if !item.is_object() => {
+                Some(self.view.explain(self, item).unwrap_or_else(sheet::gone).into())
+            }
+            (_, Some((answered, sheet))) if answered == topic => Some(sheet.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn facts(&self) -> Facts {
+        Facts {
+            cluster: self.cluster.clone(),
+            trusted_prefixes: self.settings.trusted_prefixes.clone(),
+            now: self.now(),
+        }
+    }
+
+    /// Whether the screen has no answer at all to it, as when a dialog is opened again.
+    pub(in crate::console) fn awaits(&self, question: &Question) -> bool {
+        match (question, self.screens.overlay()) {
+            (Question::Preview(_), Some(Overlay::Dialog(dialog))) => dialog.preview.is_none(),
+            (Question::Sheet(topic), _) => self.sheet(topic).is_none(),
+            _ => false,
+        }
+    }
+
+    /// Whether the cluster has a kind of object that the answers so far had to do without.
+    pub(in crate::console) fn learns_from(&self, cluster: &Cluster) -> bool {
+        Kind::iter().any(|kind| cluster.feed(kind).listed && !self.cluster.feed(kind).listed)
+    }
+
+    /// Only what is on screen is asked for, and the findings, which the header and the timeline also show.
+    pub fn questions(&self) -> Vec<Question> {
+        let mut questions = Vec::new();
+        if let Some(Overlay::Dialog(dialog)) = self.screens.overlay() {
+            questions.push(Question::Preview(dialog.proposal.clone()));
+        }
+        questions.extend(self.topic().filter(Topic::is_computed).map(Question::Sheet));
+        if !self.cluster.feed(Kind::Nodes).listed || !self.cluster.feed(Kind::Rules).is_settled() {
+            return questions;
+        }
+        questions.push(Question::Findings);
+        questions.extend(self.rollout.iter().map(|rollout| Question::Rollout(rollout.rule.clone())));
+        match self.screens.editor() {
+            Some(_) => questions.push(Question::Vocabulary),
+            None => questions.extend(self.view.questions()),
+        }
+        questions
+    }
+}
