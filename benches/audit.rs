@@ -13,7 +13,7 @@ use std::{
 };
 
 use nodegate::{
-    analysis::trust::{Ledger, findings, labels},
+    analysis::trust::{AuditTrail, findings, labels},
     model::{Cluster, Node},
     ops::trust::read_log,
 };
@@ -45,7 +45,7 @@ fn main() {
             let log =
                 head.as_bytes().chain(Repeated { block: block.as_bytes(), rest: &[], times }).chain(tail.as_bytes());
             let started = Instant::now();
-            let summary = read_log(log, &mut Ledger::new(&Cluster::default(), &[])).expect("a readable log");
+            let summary = read_log(log, &mut AuditTrail::new(&Cluster::default(), &[])).expect("a readable log");
             let size = (block.len() * times) as f64 / 1e6;
             let speed = size / started.elapsed().as_secs_f64();
             assert_eq!(summary.unreadable, 0);

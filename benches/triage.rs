@@ -60,12 +60,14 @@ fn main() {
     }
     for (name, pod) in [("why pod", "waiting-1"), ("why pod, with anti-affinity", "waiting-0")] {
         let pod = cluster.pods.get(&Key::new("default", pod)).unwrap();
-        time(name, || analysis::why_pod(&cluster, pod, now).cause);
+        time(name, || nodegate::report::why_pod(&cluster, pod, now).cause);
     }
     let node = cluster.nodes.values().next().unwrap();
-    time("why node", || format!("{} lines", analysis::why_node(&cluster, node, now).remarks.len()));
-    time("pending workloads", || analysis::pending_workloads(&cluster, now).len().to_string());
-    time("findings", || analysis::all_findings(&cluster, &[], now).len().to_string());
+    time("why node", || format!("{} lines", nodegate::report::why_node(&cluster, node, now).remarks.len()));
+    time("pending workloads", || nodegate::report::pending_reports(&cluster, now).len().to_string());
+    time("findings", || {
+        nodegate::report::describe_all(analysis::all_findings(&cluster, &[], now), now).len().to_string()
+    });
 }
 
 fn time(name: &str, mut work: impl FnMut() -> String) {

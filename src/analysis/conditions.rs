@@ -1,12 +1,13 @@
-//! Conditions over time, and in words.
+//! Conditions over time.
 
 use std::cell::LazyCell;
 
 use chrono::TimeDelta;
+use serde::Serialize;
 
 use crate::{
-    gate::Check,
-    model::{Cluster, Condition, Node, Since, Time, clip},
+    gate::{Check, checks},
+    model::{Cluster, Condition, Need, Node, Rule, Since, Str, Time, clip},
 };
 
 /// How long a node may take to start up, or a failure to mend, before it counts as stuck.
@@ -39,22 +40,43 @@ pub fn reading_since(check: &Check, node: &Node) -> Option<Since> {
     check.since(node).map(|at| Since { at, estimate: !recorded })
 }
 
-/// "X is False for 5m, needs True (Reason: message)".
-pub fn describe(check: &Check, node: &Node, now: Time) -> String {
-    let mut text = format!("{} is {}", check.need.kind, check.reading());
-    if let Some(since) = reading_since(check, node) {
-        text += &format!(" for {}", since.age(now));
-    }
-    if let (None, Some(default)) = (check.condition, &check.need.default_status) {
-        text += &format!(", which counts as {default}");
-    }
-    if !check.met {
-        text += &format!(", needs {}", check.need.required_status);
-        let said = check.condition.iter().flat_map(|condition| [&condition.reason, &condition.message]);
-        let said: Vec<_> = said.filter(|words| !words.is_empty()).map(|words| clip(words, 300)).collect();
-        if !said.is_empty() {
-            text += &format!(" ({})", said.join(": "));
+/// An unmet condition. Nodes that have the same list of these fail in the same way.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Unmet {
+    pub condition: Str,
+    /// Its status, `absent` or `stale`.
+    pub reading: String,
+}
+
+pub fn unmet(rule: &Rule, node: &Node, now: Time) -> Vec<Unmet> {
+    let unmet = checks(rule, node, now).filter(|check| !check.met);
+    unmet.map(|check| Unmet { condition: check.need.kind.clone(), reading: check.reading().into() }).collect()
+}
+
+/// How one of a rule's conditions stands on one node.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ConditionState {
+    #[serde(flatten)]
+    pub need: Need,
+    /// Its status, `absent` or `stale`.
+    pub reading: String,
+    pub absent: bool,
+    pub met: bool,
+    pub since: Option<Since>,
+    pub reason: String,
+    pub message: String,
+}
+
+impl ConditionState {
+    pub fn of(check: &Check, node: &Node) -> Self {
+        Self {
+            need: check.need.clone(),
+            reading: check.reading().into(),
+            absent: check.condition.is_none(),
+            met: check.met,
+            since: reading_since(check, node),
+            reason: check.condition.map_or("", |condition| clip(&condition.reason, 300)).into(),
+            message: check.condition.map_or("", |condition| clip(&condition.message, 300)).into(),
         }
     }
-    text
 }

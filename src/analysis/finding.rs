@@ -1,40 +1,167 @@
-//! A problem worth a person's attention.
+//! A problem worth a person's attention: its kind, its evidence and its identity.
 
 use serde::Serialize;
 
-use crate::model::{Remark, Severity, Since, Str, Taint, Time, Tone, some_of};
+use super::{
+    Unmet,
+    findings::{
+        autoscaler::Autoscaler,
+        deadlock::Deadlock,
+        empty_selector::EmptySelector,
+        enforcement::NotEnforced,
+        held::Held,
+        rules::TrippedBrake,
+        signal::{Flapping, Stale},
+        taints::OrphanReason,
+        unreported::Unreported,
+    },
+    trust::{Applied, Field, Grant, Logged, Source},
+};
+use crate::{
+    lint::Problem,
+    model::{Defect, Key, Kind, Severity, Since, Str, Taint, Workload},
+};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
-    /// Kebab-case, and part of the JSON contract.
-    pub kind: &'static str,
+    pub facts: Facts,
     pub severity: Severity,
-    /// One line.
-    pub message: String,
     pub nodes: Vec<Str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<Str>,
     /// The key of the label or annotation that it is about.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<Str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    pub about: About,
     pub evidence: Option<Evidence>,
-    /// A command or a piece of YAML, safe to paste.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fix: Option<String>,
-    /// The taint that it is about, where that is no rule's: its key and effect.
-    #[serde(skip)]
-    pub taint: Option<Taint>,
-    /// The facts behind it, without the fix.
-    #[serde(skip)]
-    pub details: Vec<Remark>,
-    #[serde(skip)]
     pub since: Option<Since>,
 }
 
+/// What was found. A variant's name is the `kind` in JSON and its content is the `facts`, so both are a contract.
+#[derive(Clone, Debug, PartialEq, Serialize, strum::EnumDiscriminants)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+#[strum_discriminants(
+    name(FindingKind),
+    derive(Hash, strum::Display, strum::IntoStaticStr, strum::EnumIter),
+    strum(serialize_all = "kebab-case")
+)]
+pub enum Facts {
+    Deadlock(Deadlock),
+    /// `cause` is that of the first of `objects`.
+    Unreadable {
+        resource: Kind,
+        objects: Vec<Key>,
+        cause: Str,
+    },
+    WriteFailed {
+        node: Str,
+        cause: String,
+    },
+    ContestedTaint {
+        node: Str,
+        cause: String,
+    },
+    NotEnforced(NotEnforced),
+    BrokenRule {
+        defect: Defect,
+    },
+    UnreportedCondition(Unreported),
+    Stuck(Held),
+    Failing(Held),
+    Stale(Stale),
+    Flapping(Flapping),
+    MalformedBrake {
+        annotation: &'static str,
+        cause: String,
+    },
+    UnknownAnnotation {
+        annotation: Str,
+        meant: Option<&'static str>,
+    },
+    MissingReporter {
+        name: Str,
+    },
+    EmptySelector(EmptySelector),
+    BrakeTripped(TrippedBrake),
+    OrphanTaint {
+        taint: Taint,
+        reason: OrphanReason,
+        rules_read: bool,
+    },
+    StartupTaint {
+        taint: Taint,
+        owner: &'static str,
+    },
+    SharedTaint {
+        taint: Taint,
+        rules: Vec<Str>,
+    },
+    Autoscaler(Autoscaler),
+
+    // Of a preview.
+    /// `harm` is `None` when pods could not be read.
+    Eviction {
+        harm: Option<Harm>,
+    },
+    HoldsMost {
+        held: usize,
+        selected: usize,
+    },
+    Lint {
+        file: String,
+        problem: Problem,
+    },
+
+    // Of trusted labels and bootstrap annotations.
+    SelfAppliedLabel(Applied),
+    SelfAppliedBootstrap(Applied),
+    NodeAppliedLabel(Applied),
+    NodeAppliedBootstrap(Applied),
+    StatusAppliedLabel(Applied),
+    StatusAppliedBootstrap(Applied),
+    PlatformLabel(Applied),
+    UnknownWriter(Applied),
+    NodeChangedTaints(Logged),
+    OtherNodeWrite(Logged),
+    DroppedLabel {
+        selected_by_rule: bool,
+        log: Logged,
+    },
+    RewroteManagedFields(Logged),
+    DeniedLabel(Logged),
+    DeniedBootstrap(Logged),
+    DeniedTaints(Logged),
+    DeniedOtherNodeWrite(Logged),
+    NodeRestrictionOff {
+        because: String,
+    },
+    NodeBinding(Grant),
+    StatusBinding(Grant),
+    LogWithoutBodies {
+        writes: u64,
+    },
+    LogOverflow {
+        kept: usize,
+        left_out: usize,
+    },
+    /// A log with no `first_problem` is empty.
+    UnreadableEvents {
+        file: String,
+        unreadable: u64,
+        first_problem: Option<String>,
+    },
+}
+
+/// What enforcing a rule costs, in pods and budgets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Harm {
+    pub evicted: usize,
+    pub maybe_evicted: usize,
+    pub stranded: usize,
+    pub breached_budgets: usize,
+}
+
 /// What shows who wrote something. Ordered from weakest to strongest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Evidence {
@@ -43,32 +170,93 @@ pub enum Evidence {
     AuditLog,
 }
 
+/// What tells a finding from others of its kind, rule and label. It holds nothing that changes as the problem spreads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum About {
+    /// There is only one.
+    Whole,
+    /// A condition's type, an annotation's key, a file.
+    Name(Str),
+    Workload(Workload),
+    Taint(Taint),
+    Orphan(Taint, OrphanReason),
+    /// `dry_run` is another rule, which would lock this reporter out if it were enforced.
+    Reporter {
+        daemon_set: Key,
+        by_selector: bool,
+        dry_run: Option<Str>,
+    },
+    /// `beside_stuck` marks nodes that are still only failing, while others are stuck for the same cause.
+    Conditions {
+        unmet: Vec<Unmet>,
+        kubelet_silent: bool,
+        beside_stuck: bool,
+    },
+    Writer(Field, Source, Evidence),
+}
+
+/// Names a finding for as long as its problem lasts, however its nodes and its severity change.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FindingId {
+    kind: FindingKind,
+    pub rule: Option<Str>,
+    pub label: Option<Str>,
+    about: About,
+}
+
 impl Finding {
-    pub fn new(kind: &'static str, severity: Severity, message: impl Into<String>) -> Self {
+    pub fn new(severity: Severity, facts: Facts) -> Self {
         Self {
-            kind,
+            facts,
             severity,
-            message: message.into(),
             nodes: vec![],
             rule: None,
             label: None,
+            about: About::Whole,
             evidence: None,
-            fix: None,
-            taint: None,
-            details: vec![],
             since: None,
         }
     }
 
-    /// Its nodes and the facts behind it, as the console and the text reports both show them.
-    pub fn facts(&self, now: Time) -> Vec<Remark> {
-        let age = self.since.map(|since| format!(", for {}", since.age(now))).unwrap_or_default();
-        let nodes = self.nodes.first().map(|_| Remark::plain("nodes", some_of(&self.nodes, 6) + &age));
-        nodes.into_iter().chain(self.details.iter().cloned()).collect()
+    pub fn about(self, about: About) -> Self {
+        Self { about, ..self }
+    }
+
+    pub fn kind(&self) -> FindingKind {
+        FindingKind::from(&self.facts)
+    }
+
+    pub fn id(&self) -> FindingId {
+        let kind = match self.kind() {
+            // One problem, at two ages.
+            FindingKind::Failing => FindingKind::Stuck,
+            kind => kind,
+        };
+        FindingId { kind, rule: self.rule.clone(), label: self.label.clone(), about: self.about.clone() }
     }
 }
 
-/// A fix as remarks, one for each of its lines.
-pub fn fix_remarks(fix: &str) -> impl Iterator<Item = Remark> {
-    Remark::block("fix", fix.lines().map(|line| (line, Tone::Code)))
+impl FindingKind {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+impl FindingId {
+    /// The finding that this one becomes part of: failing nodes join those that are stuck already.
+    pub fn merged(&self) -> Self {
+        let mut id = self.clone();
+        if let About::Conditions { beside_stuck, .. } = &mut id.about {
+            *beside_stuck = false;
+        }
+        id
+    }
+
+    /// The key and effect of the taint that it is about.
+    pub fn taint(&self) -> Option<&Taint> {
+        match &self.about {
+            About::Taint(taint) | About::Orphan(taint, _) => Some(taint),
+            _ => None,
+        }
+    }
 }

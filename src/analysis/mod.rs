@@ -3,23 +3,30 @@
 mod blast;
 mod bootstrap;
 mod conditions;
+mod correlation;
 mod draft;
 mod eviction;
 mod finding;
-mod findings;
-pub mod kubectl;
-mod likeness;
+pub mod findings;
 mod placement;
 mod reporters;
 pub mod trust;
-mod why;
+pub mod why;
 
 pub use blast::{
     BlastRadius, Breach, Capacity, Eviction, Part, PodImpact, Replacement, Scenario, Steadiness, blast_radius,
 };
 pub use bootstrap::{BootstrapTime, bootstrap_time};
+pub use conditions::{ConditionState, PATIENCE, Unmet, flaps};
+pub use correlation::Correlation;
 pub use draft::as_enforced;
 pub use eviction::{Fate, fate};
-pub use finding::{Evidence, Finding, fix_remarks};
-pub use findings::{all_findings, blind_spots, findings, knows_the_rules, orphan_reason, rule_findings, worst_first};
-pub use why::{PendingWorkload, WhyNode, WhyPod, held_by, pending_workloads, why_node, why_pod};
+pub use finding::{About, Evidence, Facts, Finding, FindingId, FindingKind, Harm};
+pub use findings::{
+    all_findings, findings, rule_findings,
+    taints::{knows_the_rules, orphan_reason},
+    worst_first,
+};
+pub use placement::is_other_taint;
+pub use reporters::{FoundBy, ReporterState, ReporterStatus, ReporterSummary};
+pub use why::held_by;

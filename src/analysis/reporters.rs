@@ -1,17 +1,19 @@
 //! Which DaemonSet writes a condition. Nothing in the API says so: it is told by convention or by an annotation.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-use super::kubectl;
-use crate::model::{Cluster, DaemonSet, Kind, Need, Node, Pod, REPORTER, Remark, Rule, Tone, some_of};
+use serde::Serialize;
+
+use crate::model::{Cluster, DaemonSet, Key, Kind, Need, Node, Phase, Pod, REPORTER, Rule, Str, Taint};
 
 pub const KUBELET_CONDITIONS: [&str; 4] = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum FoundBy {
-    #[strum(to_string = "CONDITION_TYPE")]
+    /// Its containers name the condition in `CONDITION_TYPE`.
     Environment,
-    #[strum(to_string = "the nodegate/reporter annotation")]
+    /// The rule names it.
     Annotation,
 }
 
@@ -21,10 +23,15 @@ pub struct Reporter<'a> {
     pub found_by: FoundBy,
 }
 
-impl fmt::Display for Reporter<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "ds/{}", self.set.key.name)
-    }
+/// What a finding keeps of a [`Reporter`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReporterSummary {
+    pub daemon_set: Key,
+    pub found_by: FoundBy,
+    pub ready: u32,
+    pub desired: u32,
+    pub has_tolerations: bool,
 }
 
 impl Reporter<'_> {
@@ -32,9 +39,9 @@ impl Reporter<'_> {
         cluster.pods.on_node(&node.name).iter().find(|pod| pod.is_live() && self.set.owns(pod))
     }
 
-    /// Where it lives, and how we know that it is the reporter.
-    pub fn introduction(&self) -> String {
-        format!("{self} in {}, found by {}", self.set.key.namespace, self.found_by)
+    pub fn summary(&self) -> ReporterSummary {
+        let &DaemonSet { ready, desired, has_tolerations, .. } = self.set;
+        ReporterSummary { daemon_set: self.set.key.clone(), found_by: self.found_by, ready, desired, has_tolerations }
     }
 }
 
@@ -59,7 +66,8 @@ impl<'a> Reporters<'a> {
         if KUBELET_CONDITIONS.contains(&need.kind.as_str()) {
             return Self::default();
         }
-        let reports_a_sibling = |set: &DaemonSet| rule.spec.conditions.iter().any(|it| set.reports.contains(&it.kind));
+        let reports_a_sibling =
+            |set: &DaemonSet| rule.spec.conditions.iter().any(|need| set.reports.contains(&need.kind));
         let found = cluster.daemon_sets.values().filter_map(|set| {
             if set.reports.contains(&need.kind) {
                 return Some(Reporter { set, found_by: FoundBy::Environment });
@@ -90,60 +98,75 @@ impl<'a> Reporters<'a> {
 }
 
 /// How the reporter of a condition is doing on one node.
-pub struct Report {
-    pub remark: Remark,
-    /// The next step, should the condition be unmet.
-    pub fix: Option<String>,
-    /// The fix lets the reporter onto the node.
-    pub locked_out: bool,
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ReporterStatus {
+    pub node: Str,
+    #[serde(flatten)]
+    pub state: ReporterState,
 }
 
-pub fn report_on(cluster: &Cluster, rule: &Rule, need: &Need, node: &Node) -> Report {
-    let report =
-        |text: String, tone, fix| Report { remark: Remark::new("reporter", text, tone), fix, locked_out: false };
-    let reporters = Reporters::of(cluster, rule, need);
-    let meant = reporters.for_node(node);
-    let running = meant.clone().find_map(|reporter| Some((reporter, reporter.pod_on(cluster, node)?)));
-    if let Some((reporter, pod)) = running {
-        let (state, tone) = match &pod.waiting {
-            Some(reason) => (format!("in {reason}"), Tone::Bad),
-            None if pod.ready => ("ready".to_owned(), Tone::Plain),
-            None => (format!("{} and not ready", pod.phase), Tone::Warning),
-        };
-        let text = format!("{}: its pod {} is {state}", reporter.introduction(), pod.key.name);
-        let has_logs = pod.waiting.as_ref().is_none_or(|reason| *reason == "CrashLoopBackOff");
-        let fix = if has_logs { kubectl::logs(&pod.key) } else { kubectl::describe_pod(&pod.key) };
-        return report(text, tone, Some(fix));
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "state", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum ReporterState {
+    Kubelet,
+    NotFound,
+    DaemonSetsUnread,
+    HasPod {
+        reporter: ReporterSummary,
+        pod: Key,
+        phase: Phase,
+        ready: bool,
+        waiting: Option<Str>,
+    },
+    /// Its nodeSelector or affinity leaves the node out.
+    NotSelected {
+        reporter: ReporterSummary,
+    },
+    LockedOut {
+        reporter: ReporterSummary,
+        taints: Vec<Taint>,
+        pods_read: bool,
+    },
+    NoPod {
+        reporter: ReporterSummary,
+    },
+    PodsUnread {
+        reporter: ReporterSummary,
+    },
+}
+
+impl ReporterStatus {
+    pub fn of(cluster: &Cluster, rule: &Rule, need: &Need, node: &Node) -> Self {
+        Self { node: node.name.clone(), state: state_on(cluster, rule, need, node) }
     }
-    let Some(reporter) = meant.clone().next().or(reporters.all().first().copied()) else {
-        let text = if KUBELET_CONDITIONS.contains(&need.kind.as_str()) {
-            "the kubelet".to_owned()
+}
+
+fn state_on(cluster: &Cluster, rule: &Rule, need: &Need, node: &Node) -> ReporterState {
+    let reporters = Reporters::of(cluster, rule, need);
+    let mut meant = reporters.for_node(node);
+    if let Some((found, pod)) = meant.clone().find_map(|found| Some((found, found.pod_on(cluster, node)?))) {
+        let (reporter, waiting) = (found.summary(), pod.waiting.clone());
+        return ReporterState::HasPod { reporter, pod: pod.key.clone(), phase: pod.phase, ready: pod.ready, waiting };
+    }
+    let Some(found) = meant.next().or(reporters.all().first().copied()) else {
+        return if KUBELET_CONDITIONS.contains(&need.kind.as_str()) {
+            ReporterState::Kubelet
         } else if cluster.feed(Kind::DaemonSets).listed {
-            format!("not known: no DaemonSet has this CONDITION_TYPE, and no {REPORTER} annotation names one")
+            ReporterState::NotFound
         } else {
-            "not known: DaemonSets were not read".to_owned()
+            ReporterState::DaemonSetsUnread
         };
-        return report(text, Tone::Quiet, Some(kubectl::pods_on(&node.name)));
     };
-    let (set, who) = (reporter.set, reporter.introduction());
-    let describe = kubectl::kubectl(["-n", &set.key.namespace, "describe", "daemonset", &set.key.name]);
-    let bars: Vec<_> = node.taints.iter().filter(|taint| set.shape.is_barred_by(taint)).collect();
+    let reporter = found.summary();
+    let taints: Vec<_> = node.taints.iter().filter(|taint| found.set.shape.is_barred_by(taint)).cloned().collect();
     let pods_read = cluster.feed(Kind::Pods).listed;
-    if !set.shape.admits(node) {
-        report(format!("{who}: its nodeSelector or affinity leaves {} out", node.name), Tone::Bad, Some(describe))
-    } else if !bars.is_empty() {
-        let absence = if pods_read { "has no pod" } else { "can start no pod" };
-        let text = format!(
-            "{who}: it {absence} on {}, as it does not tolerate {} (kubectl shows it {}/{} ready)",
-            node.name,
-            some_of(&bars, 3),
-            set.ready,
-            set.desired
-        );
-        Report { locked_out: true, ..report(text, Tone::Bad, Some(kubectl::tolerate(set, bars))) }
+    if !found.set.shape.admits(node) {
+        ReporterState::NotSelected { reporter }
+    } else if !taints.is_empty() {
+        ReporterState::LockedOut { reporter, taints, pods_read }
     } else if pods_read {
-        report(format!("{who}: it has no pod on {}", node.name), Tone::Warning, Some(describe))
+        ReporterState::NoPod { reporter }
     } else {
-        report(format!("{who}; pods were not read"), Tone::Quiet, Some(kubectl::pods_on(&node.name)))
+        ReporterState::PodsUnread { reporter }
     }
 }

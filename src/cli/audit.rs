@@ -18,15 +18,15 @@ use super::{
 };
 use crate::{
     analysis::{
-        Evidence, Finding,
-        trust::{self, BOOTSTRAP_POLICY, Coverage, LabelReport, Ledger},
+        About, Evidence, Facts, Finding,
+        trust::{self, AuditTrail, BOOTSTRAP_POLICY, Coverage},
         worst_first,
     },
     cluster::{self, Access, LocateError, open_text, source_name},
     config::Config,
     model::{Cluster, Kind, Severity, Time, count, stamp},
     ops::trust::{Guards, LogSummary, guards, read_log},
-    report::Remark,
+    report::{FindingReport, LabelReport, Remark, describe_all},
 };
 
 const KINDS: [Kind; 4] = [Kind::Nodes, Kind::Rules, Kind::Pods, Kind::DaemonSets];
@@ -64,12 +64,12 @@ pub struct Args {
 enum Format {
     Text,
     Json,
-    /// A record for a governance review
+    /// A audit for a governance review
     Markdown,
 }
 
 /// Everything that an audit found.
-struct Record {
+struct AuditReport {
     /// The context, or the saved files.
     subject: String,
     time: Time,
@@ -80,7 +80,7 @@ struct Record {
     unread: IndexMap<&'static str, String>,
     logs: Vec<Log>,
     coverage: Coverage,
-    findings: Vec<Finding>,
+    findings: Vec<FindingReport>,
     labels: Vec<LabelReport>,
     guards: Guards,
 }
@@ -101,12 +101,12 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     }
     let trusted_prefixes = [Config::load()?.trusted_prefixes, args.trusted_prefix.clone()].concat();
     let (subject, cluster, guards) = look(&args, globals).await?;
-    let mut ledger = Ledger::new(&cluster, &trusted_prefixes);
-    let logs = args.audit_log.iter().map(|path| read(path, &mut ledger)).collect::<Result<Vec<_>>>()?;
+    let mut trail = AuditTrail::new(&cluster, &trusted_prefixes);
+    let logs = args.audit_log.iter().map(|path| read(path, &mut trail)).collect::<Result<Vec<_>>>()?;
     let time = report::now(&cluster);
-    let trust::Audit { mut findings, labels } = trust::audit(&cluster, &trusted_prefixes, &ledger, time);
+    let trust::Audit { mut findings, labels } = trust::audit(&cluster, &trusted_prefixes, &trail, time);
     findings.extend(guards.findings().into_iter().chain(logs.iter().filter_map(Log::damage)));
-    let record = Record {
+    let audit = AuditReport {
         subject,
         time,
         nodes: cluster.feed(Kind::Nodes).listed.then(|| cluster.nodes.len()),
@@ -116,17 +116,17 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
             .filter_map(|kind| Some((kind.resource(), cluster.feed(*kind).outage.clone()?.message)))
             .collect(),
         logs,
-        coverage: ledger.coverage,
-        findings: worst_first(findings),
-        labels,
+        coverage: trail.coverage,
+        findings: describe_all(worst_first(findings), time),
+        labels: labels.into_iter().map(LabelReport::from).collect(),
         guards,
     };
     match args.output {
-        Format::Text => report::print(record.text()),
-        Format::Json => report::print_json(&record.json()),
-        Format::Markdown => report::print(markdown::render(&record)),
+        Format::Text => report::print(audit.text()),
+        Format::Json => report::print_json(&audit.json()),
+        Format::Markdown => report::print(markdown::render(&audit)),
     }?;
-    Ok(args.fail_on.exit_code(record.findings.iter().map(|finding| finding.severity)))
+    Ok(args.fail_on.exit_code(audit.findings.iter().map(|finding| finding.severity)))
 }
 
 /// The cluster or the saved files. A log can be read with neither.
@@ -161,24 +161,25 @@ async fn look(args: &Args, globals: &Globals) -> Result<(String, Cluster, Guards
     Ok((format!("context {}", located.context), cluster, guards))
 }
 
-fn read(path: &Path, ledger: &mut Ledger) -> Result<Log> {
+fn read(path: &Path, trail: &mut AuditTrail) -> Result<Log> {
     let file = source_name(path);
-    let summary = open_text(path).map_err(Into::into).and_then(|text| read_log(text, ledger));
+    let summary = open_text(path).map_err(Into::into).and_then(|text| read_log(text, trail));
     Ok(Log { summary: summary.map_err(|error| eyre!("cannot read {file}: {error}"))?, file })
 }
 
 impl Log {
     fn damage(&self) -> Option<Finding> {
-        let LogSummary { events, unreadable, first_problem } = &self.summary;
-        let others =
-            if *unreadable > 1 { format!(", and {} more were skipped", unreadable - 1) } else { String::new() };
-        let problem = first_problem.as_deref().or((*events == 0).then_some("it is empty, and so proves nothing"))?;
-        let message = format!("{}: {problem}{others}", self.file);
-        Some(Finding { evidence: Some(Evidence::None), ..Finding::new("unreadable-events", Severity::Info, message) })
+        let LogSummary { events, unreadable, first_problem } = self.summary.clone();
+        if events > 0 && first_problem.is_none() {
+            return None;
+        }
+        let facts = Facts::UnreadableEvents { file: self.file.clone(), unreadable, first_problem };
+        let about = About::Name(self.file.as_str().into());
+        Some(Finding { about, evidence: Some(Evidence::None), ..Finding::new(Severity::Info, facts) })
     }
 }
 
-impl Record {
+impl AuditReport {
     /// What was read, and what could not be.
     fn scope(&self) -> Vec<Remark> {
         let nodes = self.nodes.map_or("no nodes were read".into(), |nodes| count(nodes, "node"));
@@ -202,7 +203,7 @@ impl Record {
     }
 
     /// "1 error, 2 warnings, 0 info".
-    fn tally(&self) -> String {
+    fn totals(&self) -> String {
         let of = |severity| self.findings.iter().filter(|finding| finding.severity == severity).count();
         let (errors, warnings) = (count(of(Severity::Error), "error"), count(of(Severity::Warning), "warning"));
         format!("{errors}, {warnings}, {} info", of(Severity::Info))
@@ -230,7 +231,7 @@ impl Record {
             report::findings_text(&self.findings, self.time),
             report::remarks_text(&self.guards.remarks()),
             report::remarks_text(&self.scope()),
-            self.tally()
+            self.totals()
         )
     }
 
@@ -243,7 +244,7 @@ impl Record {
         });
         json!({
             "findings": findings.collect::<Vec<_>>(),
-            "labels": self.labels,
+            "labels": self.labels.iter().map(|label| &label.facts).collect::<Vec<_>>(),
             "guards": self.guards,
             "source": self.subject,
             "time": stamp(self.time),

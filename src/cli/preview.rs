@@ -15,11 +15,11 @@ use super::{
     report::{self, FailOn, Format, print, print_json},
 };
 use crate::{
-    analysis::{self, BlastRadius, Eviction, Finding, PodImpact, Replacement, Scenario, blast_radius},
+    analysis::{self, BlastRadius, Eviction, Facts, Finding, PodImpact, Replacement, Scenario, blast_radius},
     cluster::{read_text, source_name},
     lint::{Problem, Refuser, read_rules},
     model::{Cluster, Key, Kind, Rule, Severity, Time, printable},
-    report::Remark,
+    report::{Remark, describe_all, problem_line},
 };
 
 #[derive(clap::Args)]
@@ -79,7 +79,7 @@ pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: 
             Format::Text => sections.push(as_text(&cluster_before, rule, radius, now)),
         }
     }
-    let findings = analysis::worst_first(findings);
+    let findings = describe_all(analysis::worst_first(findings), now);
     match output {
         Format::Json => print_json(&json!({"rules": radii, "findings": findings, "unread": report::unread(&cluster)}))?,
         Format::Text => {
@@ -94,10 +94,7 @@ pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: 
 /// come back as findings.
 fn rules_in(path: &Path) -> Result<(Vec<Rule>, Vec<Finding>)> {
     let (name, reading) = (source_name(path), read_rules(&read_text(path)?));
-    let describe = |problem: &Problem| {
-        let line = problem.place.as_ref().map(|place| format!(" line {}:", place.line)).unwrap_or_default();
-        printable(&format!("{name}:{line} {problem}")).into_owned()
-    };
+    let describe = |problem: &Problem| problem_line(&name, problem);
     let is_fatal = |problem: &&Problem| {
         let unusable = problem.refused_by == Some(Refuser::ApiServer) || problem.field.is_empty();
         problem.is_error() && (unusable || problem.kind == "duplicate" || reading.rules.len() < reading.found)
@@ -113,7 +110,8 @@ fn rules_in(path: &Path) -> Result<(Vec<Rule>, Vec<Finding>)> {
         _ = writeln!(std::io::stderr(), "{}: {}", problem.severity, describe(problem));
     }
     let errors = reading.problems.iter().filter(|problem| problem.is_error());
-    let findings = errors.map(|problem| Finding::new("lint", Severity::Error, describe(problem))).collect();
+    let findings = errors.map(|problem| Facts::Lint { file: name.clone(), problem: problem.clone() });
+    let findings = findings.map(|facts| Finding::new(Severity::Error, facts)).collect();
     Ok((reading.rules, findings))
 }
 

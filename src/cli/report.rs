@@ -12,9 +12,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Globals;
 use crate::{
-    analysis::Finding,
     model::{Cluster, Kind, Severity, Str, Time, clip, printable},
-    report::Remark,
+    report::{FindingReport, Remark, fix_remarks},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -99,19 +98,13 @@ pub fn paragraphs(texts: impl IntoIterator<Item = String>) -> String {
     texts.map(|text| text.trim_end().to_owned() + "\n").collect::<Vec<_>>().join("\n")
 }
 
-/// Raw: whoever shows it makes it printable.
-pub fn headline(finding: &Finding) -> String {
-    let rule = finding.rule.as_ref().map(|rule| format!(" (rule {rule})")).unwrap_or_default();
-    format!("{}: {}{rule}: {}", finding.severity, finding.kind, finding.message)
-}
-
 /// Each finding as a headline, its evidence and its fix, with a blank line after it.
-pub fn findings_text(findings: &[Finding], now: Time) -> String {
+pub fn findings_text(findings: &[FindingReport], now: Time) -> String {
     let mut text = String::new();
     for finding in findings {
-        let mut remarks = finding.facts(now);
-        remarks.extend(finding.fix.iter().flat_map(|fix| crate::analysis::fix_remarks(fix)));
-        text += &format!("{}\n{}\n", printable(&headline(finding)), remarks_text(&remarks));
+        let mut remarks = finding.remarks(now);
+        remarks.extend(finding.fix.iter().flat_map(|fix| fix_remarks(fix)));
+        text += &format!("{}\n{}\n", printable(&finding.headline()), remarks_text(&remarks));
     }
     text
 }

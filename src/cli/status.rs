@@ -10,10 +10,11 @@ use super::{
     report::{self, FailOn, Format, print, print_json, table},
 };
 use crate::{
-    analysis::{self, Finding, PendingWorkload, Scenario, held_by},
+    analysis::{self, Scenario, held_by},
     config::Config,
     gate::{held_since, selected_and_held, unmet_conditions},
     model::{Cluster, Kind, Time, age, count},
+    report::{FindingReport, PendingReport, blind_spots, describe_all, pending_reports},
 };
 
 /// How many rows a table of the text has. JSON has them all.
@@ -35,8 +36,8 @@ pub async fn run(Args { output, fail_on }: Args, globals: &Globals) -> Result<Ex
     let trusted = Config::load()?.trusted_prefixes;
     let cluster = report::whole_cluster(globals).await?;
     let now = report::now(&cluster);
-    let findings = analysis::all_findings(&cluster, &trusted, now);
-    let pending = analysis::pending_workloads(&cluster, now);
+    let findings = describe_all(analysis::all_findings(&cluster, &trusted, now), now);
+    let pending = pending_reports(&cluster, now);
     match output {
         Format::Json => print_json(&as_json(&cluster, &findings, &pending))?,
         Format::Text => print(as_text(&cluster, &findings, &pending, now))?,
@@ -44,7 +45,7 @@ pub async fn run(Args { output, fail_on }: Args, globals: &Globals) -> Result<Ex
     Ok(fail_on.exit_code(findings.iter().map(|finding| finding.severity)))
 }
 
-fn as_json(cluster: &Cluster, findings: &[Finding], pending: &[PendingWorkload]) -> Value {
+fn as_json(cluster: &Cluster, findings: &[FindingReport], pending: &[PendingReport]) -> Value {
     let nodes = cluster.nodes.values().map(|node| {
         let rules: Vec<_> = held_by(cluster, node).map(|rule| &rule.name).collect();
         json!({"name": node.name, "heldBy": rules, "cordoned": node.cordoned})
@@ -53,14 +54,14 @@ fn as_json(cluster: &Cluster, findings: &[Finding], pending: &[PendingWorkload])
         let (selected, held) = selected_and_held(cluster, rule);
         json!({"name": rule.name, "selected": selected, "held": held, "dryRun": rule.spec.dry_run})
     });
-    let pending = pending.iter().map(|it| {
+    let pending = pending.iter().map(|waiting| {
         json!({
-            "workload": it.workload.to_string(),
-            "namespace": it.workload.key.namespace,
-            "pods": it.pods.iter().map(|pod| &pod.key).collect::<Vec<_>>(),
-            "total": it.total,
-            "byReadiness": it.by_readiness,
-            "cause": it.cause,
+            "workload": waiting.workload.to_string(),
+            "namespace": waiting.workload.key.namespace,
+            "pods": waiting.pods.iter().map(|pod| &pod.key).collect::<Vec<_>>(),
+            "total": waiting.total,
+            "byReadiness": waiting.by_readiness,
+            "cause": waiting.cause,
         })
     });
     json!({
@@ -73,7 +74,7 @@ fn as_json(cluster: &Cluster, findings: &[Finding], pending: &[PendingWorkload])
     })
 }
 
-fn as_text(cluster: &Cluster, findings: &[Finding], pending: &[PendingWorkload], now: Time) -> String {
+fn as_text(cluster: &Cluster, findings: &[FindingReport], pending: &[PendingReport], now: Time) -> String {
     let rules = cluster.rules.values().map(|rule| {
         let (selected, held) = selected_and_held(cluster, rule);
         let (state, progress) = match (rule.deleting, rule.spec.dry_run) {
@@ -96,12 +97,12 @@ fn as_text(cluster: &Cluster, findings: &[Finding], pending: &[PendingWorkload],
         let unmet = Some(unmet_conditions(rule, node, now)).filter(|unmet| !unmet.is_empty());
         [node.name.to_string(), rule.name.to_string(), since, unmet.unwrap_or("its conditions are met".into())]
     });
-    let pending = pending.iter().map(|it| {
-        let since = it.since.map_or("?".into(), |since| age(now - since));
-        let pods = format!("{} of {}", it.pods.len(), it.total);
-        [it.workload.key.namespace.to_string(), it.workload.to_string(), pods, since, it.cause.clone()]
+    let pending = pending.iter().map(|waiting| {
+        let since = waiting.since.map_or("?".into(), |since| age(now - since));
+        let pods = format!("{} of {}", waiting.pods.len(), waiting.total);
+        [waiting.workload.key.namespace.to_string(), waiting.workload.to_string(), pods, since, waiting.cause.clone()]
     });
-    let blind_spots = analysis::blind_spots(cluster);
+    let blind_spots = blind_spots(cluster);
     let caveat = if blind_spots.is_empty() { "" } else { " in what could be read" };
     let sections = [
         headline(cluster, now),

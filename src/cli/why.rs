@@ -11,10 +11,10 @@ use super::{
     report::{self, FailOn, Format, print, print_json},
 };
 use crate::{
-    analysis::{self, fix_remarks},
+    analysis,
     config::Config,
     model::{Cluster, Kind, Pod, some_of},
-    report::Remark,
+    report::{Remark, describe_all, fix_remarks, why_node, why_pod},
 };
 
 #[derive(clap::Args)]
@@ -63,12 +63,12 @@ pub async fn run(Args { subject, output, fail_on }: Args, globals: &Globals) -> 
         Subject::Node(name) => {
             let node =
                 cluster.nodes.get(name.as_str()).ok_or_else(|| report::no_such("node", name, cluster.nodes.keys()))?;
-            let why = analysis::why_node(&cluster, node, now);
+            let why = why_node(&cluster, node, now);
             (json!({"node": name, "heldBy": why.held_by}), why.remarks, why.fix, vec![node.name.clone()])
         }
         Subject::Pod { namespace, name } => {
             let pod = find_pod(&cluster, namespace.as_deref(), name)?;
-            let why = analysis::why_pod(&cluster, pod, now);
+            let why = why_pod(&cluster, pod, now);
             let fields = json!({
                 "pod": pod.key,
                 "node": pod.node,
@@ -86,6 +86,7 @@ pub async fn run(Args { subject, output, fail_on }: Args, globals: &Globals) -> 
     let nodes: HashSet<_> = nodes.into_iter().collect();
     let mut findings = analysis::all_findings(&cluster, &trusted, now);
     findings.retain(|finding| finding.nodes.iter().any(|node| nodes.contains(node)));
+    let findings = describe_all(findings, now);
     match output {
         Format::Json => {
             fields["explanation"] = report::remarks_json(&remarks);
@@ -95,7 +96,7 @@ pub async fn run(Args { subject, output, fail_on }: Args, globals: &Globals) -> 
             print_json(&fields)?;
         }
         Format::Text => {
-            remarks.extend(findings.iter().map(|it| Remark::plain("finding", report::headline(it))));
+            remarks.extend(findings.iter().map(|finding| Remark::plain("finding", finding.headline())));
             remarks.extend(fix.iter().flat_map(|fix| fix_remarks(fix)));
             print(report::remarks_text(&remarks))?;
         }
@@ -109,7 +110,7 @@ fn find_pod<'a>(cluster: &'a Cluster, namespace: Option<&str>, name: &str) -> Re
     let keys = || some_of(namesakes.iter().map(|pod| format!("pod/{}", pod.key)), 5);
     match (namespace, &namesakes[..]) {
         (_, []) => {
-            let near = cluster.pods.iter().filter(|pod| namespace.is_none_or(|it| pod.key.namespace == it));
+            let near = cluster.pods.iter().filter(|pod| namespace.is_none_or(|name| pod.key.namespace == name));
             Err(report::no_such("pod", name, near.map(|pod| &pod.key.name)))
         }
         (None, [only]) => Ok(only),

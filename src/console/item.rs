@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::model::{Entry, Key, Rule, Str, Subject, Taint};
+use crate::{
+    analysis::FindingId,
+    model::{Entry, Key, Rule, Str, Subject},
+};
 
 /// Something that can be selected, named so that it is still itself after it has changed.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,16 +25,6 @@ impl Item {
     pub fn is_object(&self) -> bool {
         matches!(self, Self::Rule(_) | Self::Node(_) | Self::Pod(_))
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct FindingId {
-    pub kind: &'static str,
-    pub rule: Option<Str>,
-    pub label: Option<Str>,
-    pub taint: Option<Taint>,
-    /// Among the findings that agree in all of the above.
-    pub ordinal: usize,
 }
 
 pub fn stance(rule: &Rule) -> &'static str {

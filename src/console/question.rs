@@ -6,20 +6,19 @@ use std::{
     sync::Arc,
 };
 
-use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::{
     editor::Vocabulary,
-    item::FindingId,
     proposal::{Preview, Proposal},
     sheet::{Sheet, Topic},
 };
 use crate::{
-    analysis::{self, Finding},
+    analysis::{self, FindingId},
     gate::outcome,
     model::{Cluster, Rule, Str, Time},
     ops::replace,
+    report::{self, FindingReport},
 };
 
 /// At most one of each [`QuestionKind`] is open at a time.
@@ -34,7 +33,7 @@ pub enum Question {
 }
 
 pub enum Answer {
-    Findings(IndexMap<FindingId, Finding>),
+    Findings(IndexMap<FindingId, FindingReport>),
     Survey(Box<dyn Any + Send>),
     Vocabulary(Vocabulary),
     /// How many nodes the rule has still to change. `None` unless it is seen as it was written.
@@ -84,7 +83,10 @@ impl Question {
     pub fn answer(self, facts: &Facts) -> Answer {
         let Facts { cluster, trusted_prefixes, now } = facts;
         match self {
-            Self::Findings => Answer::Findings(identify(analysis::all_findings(cluster, trusted_prefixes, *now))),
+            Self::Findings => {
+                let findings = analysis::all_findings(cluster, trusted_prefixes, *now).into_iter();
+                Answer::Findings(findings.map(|finding| (finding.id(), report::describe(finding, *now))).collect())
+            }
             Self::Survey(surveyor) => Answer::Survey((surveyor.compute)(facts)),
             Self::Vocabulary => Answer::Vocabulary(Vocabulary::of(cluster)),
             Self::Rollout(written) => {
@@ -97,20 +99,4 @@ impl Question {
             Self::Preview(proposal) => Answer::Preview(proposal.clone(), proposal.preview(cluster, *now)),
         }
     }
-}
-
-fn identify(findings: Vec<Finding>) -> IndexMap<FindingId, Finding> {
-    let mut seen: HashMap<FindingId, usize> = HashMap::default();
-    let identified = findings.into_iter().map(|finding| {
-        let id = FindingId {
-            kind: finding.kind,
-            rule: finding.rule.clone(),
-            label: finding.label.clone(),
-            taint: finding.taint.clone(),
-            ordinal: 0,
-        };
-        let ordinal = *seen.entry(id.clone()).and_modify(|ordinal| *ordinal += 1).or_default();
-        (FindingId { ordinal, ..id }, finding)
-    });
-    identified.collect()
 }

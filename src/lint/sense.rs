@@ -7,8 +7,8 @@ use super::{
 };
 use crate::model::{
     BECOMES, BOOTSTRAP_FROM, EXEMPT, Effect, HOLD_AFTER, Limit, MAX_HELD, Mode, Need, Policy, READINESS_PREFIX,
-    RELEASE_AFTER, REPLACES, REPLACES_UID, REPORTER, Rule, STALE_AFTER, Status, Taint, is_label_key, is_label_value,
-    is_subdomain, label_defect,
+    RELEASE_AFTER, REPLACES, REPLACES_UID, REPORTER, Rule, STALE_AFTER, Status, Str, Taint, is_label_key,
+    is_label_value, is_subdomain, label_defect,
 };
 
 /// The annotations that people set on a rule, and what each does.
@@ -87,13 +87,13 @@ fn known() -> impl Iterator<Item = &'static str> {
     ANNOTATIONS.iter().map(|(key, _)| *key).chain([REPLACES_UID, BECOMES])
 }
 
-/// The annotations that look like ours and are not, each with its mend.
-pub fn unknown_annotations(rule: &Rule) -> impl Iterator<Item = (&str, String)> {
+/// The annotations that look like ours and are not, each with the name after `nodegate/` that it resembles.
+pub fn unknown_annotations(rule: &Rule) -> impl Iterator<Item = (&Str, Option<&'static str>)> {
     let keys = rule.annotations.keys().filter(|key| key.starts_with("nodegate") && !known().any(|own| **key == own));
     keys.map(|key| {
         let name = key.rsplit('/').next().unwrap_or_default();
         let meant = nearest(name, known().filter_map(|own| own.strip_prefix("nodegate/")));
-        (key.as_str(), meant.map_or("remove it".into(), |meant| format!("write nodegate/{meant}")))
+        (key, meant)
     })
 }
 
@@ -107,7 +107,8 @@ fn brakes(rule: &Rule, problems: &mut Vec<Problem>) {
         let problem = Problem::warning("never-holds", format!("with {MAX_HELD} at zero, the rule taints no node"));
         problems.push(problem.mend("raise it, or use `dryRun: true`").field(field(MAX_HELD)));
     }
-    for (key, mend) in unknown_annotations(rule) {
+    for (key, meant) in unknown_annotations(rule) {
+        let mend = meant.map_or("remove it".into(), |meant| format!("write nodegate/{meant}"));
         let problem = Problem::warning("unknown-annotation", format!("{} has no effect", quoted(key)));
         problems.push(problem.mend(mend).field(field(key)));
     }

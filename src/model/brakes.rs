@@ -24,7 +24,8 @@ pub struct Brakes {
     pub malformed: Vec<(&'static str, String)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Limit {
     Nodes(usize),
     Percent(u8),

@@ -32,6 +32,12 @@ impl Kind {
     }
 }
 
+impl serde::Serialize for Kind {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.resource())
+    }
+}
+
 /// Missing is not zero: only a listed feed may be counted.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Feed {

@@ -16,7 +16,6 @@ mod pods;
 mod pool;
 mod protected;
 mod quantity;
-mod remark;
 mod rule;
 mod rule_spec;
 mod rule_status;
@@ -46,7 +45,6 @@ pub use pods::{Pods, Tenants};
 pub use pool::Pool;
 pub use protected::is_protected_label;
 pub use quantity::{Quantity, Resources};
-pub use remark::{Remark, Tone};
 pub use rule::{
     BECOMES, BOOTSTRAP_FROM, BOOTSTRAP_PREFIX, Defect, FINALIZER, REPLACES, REPLACES_UID, REPORTER, Record, Rule,
 };

@@ -70,7 +70,7 @@ pub struct Pod {
     pub mirror: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
 pub enum Phase {
     #[default]
     Pending,

@@ -51,7 +51,8 @@ pub struct Rule {
 }
 
 /// Something that the API admits, but that cannot work.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
 pub enum Defect {
     #[error("the nodeSelector is malformed, so the rule selects no node: {0}")]
     Selector(String),

@@ -90,7 +90,7 @@ pub fn after(time: Time, span: TimeDelta) -> Time {
 }
 
 /// When something began, and whether that is known or inferred.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Since {
     pub at: Time,
     pub estimate: bool,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::{Effect, Key, Labels, Pod, Selector, Shape, Str, Toleration, null_as_default, shape::PodSpec};
 
 /// What owns a pod, as far as the pod itself shows. It is shown without its namespace, as `deploy/web`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Workload {
     pub key: Key,
     pub kind: Str,

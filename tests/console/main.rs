@@ -9,6 +9,7 @@ mod dialogs;
 mod driver;
 mod editing;
 mod files;
+mod findings;
 mod hosting;
 mod screens;
 #[path = "../support/mod.rs"]

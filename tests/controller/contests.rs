@@ -46,9 +46,9 @@ pub async fn a_writer_that_undoes_our_changes_is_named(w: World) {
         let cluster = cluster::snapshot(&api, &[Kind::Nodes, Kind::Rules]).await;
         analysis::findings(&cluster, w.clock.now())
             .into_iter()
-            .find(|it| it.kind == "contested-taint" && it.nodes.len() == 2)
+            .find(|it| it.kind() == analysis::FindingKind::ContestedTaint && it.nodes.len() == 2)
     });
-    assert!(finding.await.message.contains("pool-operator"));
+    assert!(nodegate::report::describe(finding.await, w.clock.now()).message.contains("pool-operator"));
     w.remove_rule("cni").await;
 }
 

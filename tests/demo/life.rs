@@ -77,7 +77,7 @@ async fn something_happens_every_few_seconds_and_the_size_stays_level() {
         assert!(now.nodes.len().abs_diff(20) <= 1, "{} nodes", now.nodes.len());
         assert!(now.pods.len().abs_diff(opening.pods.len()) <= 20, "{} pods", now.pods.len());
         for finding in findings(&now, chrono::Utc::now()) {
-            assert!(INTENDED.contains(&(finding.kind, finding.rule.as_deref())), "{finding:?}");
+            assert!(INTENDED.contains(&(finding.kind().name(), finding.rule.as_deref())), "{finding:?}");
         }
         last = now;
     }

@@ -1,11 +1,12 @@
 //! The opening scene.
 
 use nodegate::{
-    analysis::{self, Finding, Replacement, Scenario, trust},
+    analysis::{self, Replacement, Scenario, trust},
     cluster::{self, Access, Api},
     demo::{self, Fleet},
     gate::{self, Ledger},
     model::{Cluster, Kind, Node, Rule, Time},
+    report::{FindingReport, describe_all},
 };
 
 use crate::support::{Json, NODES, RULES};
@@ -26,8 +27,8 @@ fn fleets() -> impl Iterator<Item = Fleet> {
 }
 
 /// All that the Overview would show.
-pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
-    [analysis::findings(cluster, now), trust::findings(cluster, &[], now)].concat()
+pub fn findings(cluster: &Cluster, now: Time) -> Vec<FindingReport> {
+    describe_all([analysis::findings(cluster, now), trust::findings(cluster, &[], now)].concat(), now)
 }
 
 /// The kind and the rule of each finding that the story intends.
@@ -44,8 +45,8 @@ async fn the_findings_are_those_of_the_story_and_no_others() {
     for fleet in fleets() {
         let cluster = scene(fleet).await;
         let mut found = findings(&cluster, noon());
-        found.sort_by_key(|finding| finding.kind);
-        let kinds: Vec<_> = found.iter().map(|finding| (finding.kind, finding.rule.as_deref())).collect();
+        found.sort_by_key(|finding| finding.kind().name());
+        let kinds: Vec<_> = found.iter().map(|finding| (finding.kind().name(), finding.rule.as_deref())).collect();
         assert_eq!(kinds, INTENDED, "{fleet:?}: {found:#?}");
         let [deadlock, failing, crowned, stuck, typo] = &found[..] else { unreachable!() };
         assert!(deadlock.message.contains("ds/gpu-reporter does not tolerate"), "{fleet:?}: {deadlock:?}");

@@ -197,7 +197,7 @@ fn brakes_hide_no_eviction() {
 #[test]
 fn holding_most_nodes_is_a_finding() {
     let kinds = |nodes: &[Value]| {
-        radius(nodes, &agent(), Scenario::Now).findings().iter().map(|it| it.kind).collect::<Vec<_>>()
+        radius(nodes, &agent(), Scenario::Now).findings().iter().map(|it| it.kind().name()).collect::<Vec<_>>()
     };
     assert_eq!(kinds(&[bad("a"), bad("b"), good("c", "8")]), ["holds-most"]);
     assert!(kinds(&[bad("a"), good("c", "8")]).is_empty());

@@ -39,7 +39,7 @@ fn a_reporter_that_runs_but_would_never_be_replaced() {
 #[test]
 fn a_reporter_that_its_own_taint_evicts() {
     let objects = [reporter("r", "GPUReady", &[]), node("a", &[], &[("GPUReady", "False")]), daemon_pod("r", "a")];
-    let found = rule_findings(&cluster(&objects), &parse(&dry_run(no_execute(gpu()))), now());
+    let found = worded(rule_findings(&cluster(&objects), &parse(&dry_run(no_execute(gpu()))), now()));
     assert_eq!(brief(&found), ["error deadlock gpu a"]);
     assert_has(&found[0].message, "is evicted by the taint");
 
@@ -70,7 +70,7 @@ fn two_rules_that_lock_out_each_others_reporters() {
     assert_eq!(found[0].message, "ds/c does not tolerate the taint of rule gpu, which in turn waits for cni");
 
     // A draft shows the cycle that it would close, before any node is in it.
-    let draft = rule_findings(&cluster(&[&sets[..], &[cni, passing()]].concat()), &parse(&gpu()), now());
+    let draft = worded(rule_findings(&cluster(&[&sets[..], &[cni, passing()]].concat()), &parse(&gpu()), now()));
     assert_eq!(brief(&draft), ["warning deadlock cni ok", "warning deadlock gpu ok"]);
 }
 

@@ -120,8 +120,10 @@ fn flapping_shows_while_it_lasts() {
     for (seconds, node) in [(40, failing("a")), (30, passing("a")), (20, failing("a")), (10, passing("a"))] {
         cluster.apply(Event::new(now() - TimeDelta::seconds(seconds), Change::<Node>::Put(parse(&node))));
     }
-    assert_eq!(brief(&analysis::findings(&cluster, now())), ["warning flapping cni a"]);
-    assert!(analysis::findings(&cluster, now() + TimeDelta::minutes(11)).iter().all(|it| it.kind != "flapping"));
+    assert_eq!(brief(&worded(analysis::findings(&cluster, now()))), ["warning flapping cni a"]);
+    assert!(
+        analysis::findings(&cluster, now() + TimeDelta::minutes(11)).iter().all(|it| it.kind().name() != "flapping")
+    );
 }
 
 #[test]
@@ -152,7 +154,7 @@ fn rules_that_nobody_enforces() {
     let with_leases = |leases: &[Value], objects: &[Value]| {
         let mut cluster = cluster(objects);
         cluster.load::<Lease>(leases.iter().map(parse).collect());
-        brief(&analysis::findings(&cluster, now()))
+        brief(&worded(analysis::findings(&cluster, now())))
     };
     let tended = merged(cni(), json!({"metadata": {"finalizers": [nodegate::model::FINALIZER]}}));
     assert_eq!(with_leases(&[], &[cni(), passing("a")]), ["warning not-enforced cni"]);
@@ -174,7 +176,7 @@ fn rules_that_share_a_taint_on_the_same_nodes() {
     let elsewhere = node("b", &[], &[("CNIReady", "True")]);
     assert_eq!(brief(&findings(&[cni(), twin.clone(), passing("a"), elsewhere])), ["warning shared-taint - a"]);
     let live = cluster(&[cni(), passing("a")]);
-    assert_eq!(brief(&analysis::rule_findings(&live, &parse(&twin), now())), ["warning shared-taint twin a"]);
+    assert_eq!(brief(&worded(analysis::rule_findings(&live, &parse(&twin), now()))), ["warning shared-taint twin a"]);
     assert_eq!(analysis::rule_findings(&live, &parse(&cni()), now()), [], "a rule takes its namesake's place");
 }
 
@@ -252,7 +254,7 @@ fn a_node_that_joins_may_wait_for_its_label_or_its_reporter() {
                 held(node("new", labels, &[]), &[&gpu]),
                 json!({"metadata": {"creationTimestamp": ago(minutes)}}),
             );
-            findings(&[&[gpu.clone(), new], &others[..]].concat()).iter().map(|it| it.kind).collect::<Vec<_>>()
+            findings(&[&[gpu.clone(), new], &others[..]].concat()).iter().map(|it| it.kind().name()).collect::<Vec<_>>()
         };
         assert_eq!((kinds(1), kinds(20)), (vec![], vec![kind]));
     }
@@ -272,4 +274,24 @@ fn a_refused_write_a_dead_kubelet_and_a_misspelt_brake_are_named() {
         &findings(&[annotated(cni(), "nodegate/max_held", "1"), passing("a")])[0].message,
         "write nodegate/max-held",
     );
+}
+
+#[test]
+fn identity_does_not_rest_on_how_many_nodes_a_finding_has() {
+    let id_of_unknown = |unknown: usize| {
+        let status = |i| if i < unknown { "Unknown" } else { "False" };
+        let nodes = (0..3).map(|i| held(node(&format!("n{i}"), &[], &[("CNIReady", status(i))]), &[&cni()]));
+        let found = findings(&nodes.chain([cni()]).collect::<Vec<_>>());
+        assert_ne!(found[0].id(), found[1].id());
+        found.iter().find(|finding| finding.message == "CNIReady is Unknown").unwrap().id()
+    };
+    assert_eq!(id_of_unknown(1), id_of_unknown(2));
+}
+
+#[test]
+fn json_carries_the_facts() {
+    let found = json!(findings(&[cni(), passing("a"), held(failing("x"), &[&cni()])]));
+    assert_eq!(found[0]["kind"], "stuck");
+    assert_eq!(found[0]["facts"]["unmet"], json!([{"condition": "CNIReady", "reading": "False"}]));
+    assert_eq!(found[0]["facts"]["examples"][0]["reporter"], json!({"node": "x", "state": "not-found"}));
 }

@@ -4,9 +4,9 @@ use std::{ffi::OsStr, path::Path};
 
 use chrono::TimeDelta;
 use nodegate::{
-    analysis::Finding,
+    analysis::{self, Finding},
     model::{self, Cluster, Time, stamp},
-    report::Remark,
+    report::{FindingReport, Remark, describe_all},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -148,18 +148,22 @@ pub fn cluster(objects: &[Value]) -> Cluster {
 }
 
 /// Each as "severity kind rule node,node".
-pub fn brief(findings: &[Finding]) -> Vec<String> {
-    let line = |it: &Finding| {
+pub fn brief(findings: &[FindingReport]) -> Vec<String> {
+    let line = |it: &FindingReport| {
         let nodes: Vec<_> = it.nodes.iter().map(|name| name.as_str()).collect();
-        format!("{} {} {} {}", it.severity, it.kind, it.rule.as_deref().unwrap_or("-"), nodes.join(","))
+        format!("{} {} {} {}", it.severity, it.kind(), it.rule.as_deref().unwrap_or("-"), nodes.join(","))
             .trim_end()
             .to_owned()
     };
     findings.iter().map(line).collect()
 }
 
-pub fn findings(objects: &[Value]) -> Vec<Finding> {
-    nodegate::analysis::findings(&cluster(objects), now())
+pub fn findings(objects: &[Value]) -> Vec<FindingReport> {
+    worded(analysis::findings(&cluster(objects), now()))
+}
+
+pub fn worded(findings: Vec<Finding>) -> Vec<FindingReport> {
+    describe_all(findings, now())
 }
 
 pub fn text(remarks: &[Remark]) -> String {

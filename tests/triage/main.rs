@@ -11,6 +11,7 @@ mod deadlocks;
 mod findings;
 mod fixtures;
 mod live;
+mod manual;
 mod observed;
 mod saved;
 mod why;

@@ -1,8 +1,9 @@
 //! The answers that a real scheduler and eviction controller gave, in cases/.
 
 use nodegate::{
-    analysis::{Scenario, blast_radius, why_pod},
+    analysis::{Scenario, blast_radius},
     model::Key,
+    report::why_pod,
 };
 use serde_json::{Value, json};
 

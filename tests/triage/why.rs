@@ -1,6 +1,6 @@
 use nodegate::{
-    analysis::{WhyPod, pending_workloads, why_node, why_pod},
     model::Key,
+    report::{WhyPod, pending_reports, why_node, why_pod},
 };
 use serde_json::{Value, json};
 
@@ -116,7 +116,7 @@ fn pending_pods_are_listed_by_workload_with_readiness_first() {
         pod("web-2", "", "web", asking("64")),
         pod("web-3", "", "web", on_gpus),
     ];
-    let pending = pending_workloads(&cluster(&[gpu_pool(), waiting.into()].concat()), now());
+    let pending = pending_reports(&cluster(&[gpu_pool(), waiting.into()].concat()), now());
     let rows: Vec<_> =
         pending.iter().map(|it| (it.workload.to_string(), it.pods.len(), it.total, it.by_readiness)).collect();
     assert_eq!(rows, [("deploy/web".into(), 2, 3, true), ("pod/big".into(), 1, 1, false)]);

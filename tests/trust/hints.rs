@@ -2,9 +2,9 @@
 
 use chrono::Utc;
 use nodegate::{
-    analysis::trust::{findings, flags, labels},
-    model::{Cluster, Node, Pod, Rule, Severity},
-    report::Remark,
+    analysis::trust::{self, flags},
+    model::{Cluster, Node, Pod, Rule, Severity, Time},
+    report::{FindingReport, LabelReport, Remark, describe_all},
 };
 use serde_json::{Value, json};
 
@@ -22,6 +22,14 @@ fn cluster_of(nodes: impl IntoIterator<Item = Value>) -> Cluster {
     let mut cluster = Cluster::default();
     load::<Node>(&mut cluster, nodes);
     cluster
+}
+
+fn findings(cluster: &Cluster, trusted_prefixes: &[String], now: Time) -> Vec<FindingReport> {
+    describe_all(trust::findings(cluster, trusted_prefixes, now), now)
+}
+
+fn labels(cluster: &Cluster, trusted_prefixes: &[String]) -> Vec<LabelReport> {
+    trust::labels(cluster, trusted_prefixes).into_iter().map(LabelReport::from).collect()
 }
 
 fn lines(remarks: &[Remark]) -> String {
@@ -120,9 +128,9 @@ used by: deploy/either in default requires FIPS
 : deploy/web in default prefers FIPS (weight 80)
 pods: 1 pod there only because of it: default/pay-1
 pods: 1 pod drawn there by it: default/web-1
-fix: kubectl label node/edge-7 FIPS-
 "
     );
+    assert_eq!(fips.fix, Some(format!("kubectl label node/edge-7 {FIPS}-")));
     assert_eq!((pool.protected, pool.severity, &*pool.dependants), (false, None, "1 workload, 1 rule"));
     assert!(lines(&pool.remarks).contains("a node may set or drop it itself, and so leave a rule's gate"));
     assert!(lines(&rack.remarks).contains("no node carries it"));

@@ -4,9 +4,10 @@ use std::io::Read;
 
 use chrono::Utc;
 use nodegate::{
-    analysis::trust::{Ledger, audit},
+    analysis::trust::{AuditTrail, audit},
     model::{Cluster, Node, Rule},
     ops::trust::{LogSummary, read_log},
+    report::describe_all,
 };
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -20,9 +21,9 @@ fn recorded(name: &str) -> String {
 }
 
 fn read(cluster: &Cluster, log: &str) -> (Vec<String>, LogSummary) {
-    let mut ledger = Ledger::new(cluster, &[]);
+    let mut ledger = AuditTrail::new(cluster, &[]);
     let summary = read_log(log.as_bytes(), &mut ledger).unwrap();
-    (digest(&audit(cluster, &[], &ledger, Utc::now()).findings), summary)
+    (digest(&describe_all(audit(cluster, &[], &ledger, Utc::now()).findings, Utc::now())), summary)
 }
 
 fn alone(log: &str) -> Vec<String> {
@@ -114,7 +115,7 @@ fn events_may_span_buffers_up_to_the_limit() {
     let (findings, summary) = read(&Cluster::default(), &list);
     assert_eq!((findings, summary.events), (PLUGIN_OFF.map(String::from).to_vec(), 21 * 40));
     let endless = |opening: &'static str| opening.as_bytes().chain(std::io::repeat(b'x').take(65 << 20));
-    let mut ledger = Ledger::new(&Cluster::default(), &[]);
+    let mut ledger = AuditTrail::new(&Cluster::default(), &[]);
     let summary = read_log(endless("").chain(&b"\n"[..]).chain(lines.as_bytes()), &mut ledger).unwrap();
     assert_eq!((summary.events, summary.first_problem.as_deref()), (21, Some("line 1 is longer than 64 MiB")));
     let error = read_log(endless(r#"{"items": [""#), &mut ledger).unwrap_err();

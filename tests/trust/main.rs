@@ -14,8 +14,8 @@ mod talos;
 use std::path::PathBuf;
 
 use nodegate::{
-    analysis::Finding,
     model::{Cluster, Object},
+    report::FindingReport,
 };
 use serde_json::Value;
 
@@ -39,7 +39,7 @@ fn saved_nodes(name: &str) -> Cluster {
 }
 
 /// Each finding as `severity kind evidence nodes`, sorted.
-fn digest(findings: &[Finding]) -> Vec<String> {
+fn digest(findings: &[FindingReport]) -> Vec<String> {
     digest_json(&serde_json::json!(findings))
 }
 

@@ -2,7 +2,6 @@
 
 mod fleet;
 mod pods;
-mod remarks;
 
 use chrono::TimeDelta;
 use foldhash::HashSet;
@@ -12,7 +11,7 @@ pub use self::{
     fleet::{Capacity, Part, Steadiness},
     pods::{Breach, Eviction, PodImpact, Replacement},
 };
-use super::{Finding, as_enforced, findings::deadlocks, placement::Slot};
+use super::{Facts, Finding, Harm, as_enforced, findings::deadlocks, placement::Slot};
 use crate::{
     gate::{Outcome, Standing, evaluate, outcome, selected_and_held},
     model::{Cluster, Effect, Kind, Need, Node, Rule, Severity, Status, Str, Taint, Time, count},
@@ -150,48 +149,33 @@ impl BlastRadius {
         if effects.is_empty() { "would change nothing".into() } else { format!("would {}", effects.join(", ")) }
     }
 
-    /// Why enforcing should take more than a key press.
-    pub fn dangers(&self) -> Vec<String> {
-        let eviction = match &self.pods {
-            None => Some("its taint evicts, and pods could not be read".to_owned()),
-            Some(pods) => match (pods.live().count(), pods.maybe().count()) {
-                (0, 0) => None,
-                (0, maybe) => Some(format!("it may evict {}", count(maybe, "pod"))),
-                (sure, _) => Some(format!("it evicts {}", count(sure, "pod"))),
-            },
-        };
-        let deadlocks = self.deadlocks.iter().map(|finding| format!("it deadlocks: {}", finding.message));
-        eviction.into_iter().chain(deadlocks).chain(self.holds_most().map(|most| format!("it {most}"))).collect()
-    }
-
-    fn holds_most(&self) -> Option<String> {
-        (self.held * 2 > self.selected)
-            .then(|| format!("holds {} of {}", self.held, count(self.selected, "selected node")))
+    pub fn holds_most(&self) -> bool {
+        self.held * 2 > self.selected
     }
 
     /// The harm done, for reports whose exit code should tell of it.
     pub fn findings(&self) -> Vec<Finding> {
-        let harms = self.pods.as_ref().map(|pods| {
-            let breached = pods.breached_budgets.as_ref().map_or(0, Vec::len);
-            let stranded = pods.with(Replacement::Stranded).count();
-            let harms = [
-                ("evicts", pods.live().count(), "pod"),
-                ("may evict", pods.maybe().count(), "pod"),
-                ("strands", stranded, "replacement"),
-                ("breaches", breached, "budget"),
-            ];
-            let harms = harms.into_iter().filter(|(_, number, _)| *number > 0);
-            harms.map(|(verb, number, noun)| format!("{verb} {}", count(number, noun))).collect::<Vec<_>>().join(", ")
+        if self.to_add.is_empty() {
+            return vec![];
+        }
+        let harm = self.pods.as_ref().map(|pods| Harm {
+            evicted: pods.live().count(),
+            maybe_evicted: pods.maybe().count(),
+            stranded: pods.with(Replacement::Stranded).count(),
+            breached_budgets: pods.breached_budgets.as_ref().map_or(0, Vec::len),
         });
-        let harms = harms.unwrap_or("may evict pods, which could not be read".into());
+        let mut found = Vec::new();
+        if harm != Some(Harm::default()) {
+            found.push(Facts::Eviction { harm });
+        }
         // When every node fails, that most are held is no news.
-        let most = self.holds_most().filter(|_| self.scenario == Scenario::Now).unwrap_or_default();
-        let harms = [("eviction", harms), ("holds-most", most)].into_iter();
-        let findings = harms.filter(|(_, harm)| !harm.is_empty() && !self.to_add.is_empty()).map(|(kind, harm)| {
-            let finding = Finding::new(kind, Severity::Warning, format!("enforcing it {harm}"));
-            Finding { rule: Some(self.rule.clone()), nodes: self.to_add.clone(), ..finding }
-        });
-        findings.collect()
+        if self.holds_most() && self.scenario == Scenario::Now {
+            found.push(Facts::HoldsMost { held: self.held, selected: self.selected });
+        }
+        let (rule, nodes) = (Some(self.rule.clone()), &self.to_add);
+        let finding =
+            |facts| Finding { rule: rule.clone(), nodes: nodes.clone(), ..Finding::new(Severity::Warning, facts) };
+        found.into_iter().map(finding).collect()
     }
 
     /// Whether it does harm that somebody who agreed to `before` has not seen.

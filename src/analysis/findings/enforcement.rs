@@ -4,14 +4,12 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::TimeDelta;
 use foldhash::HashMap;
+use serde::Serialize;
 
 use crate::{
-    analysis::{Finding, conditions::PATIENCE, kubectl::kubectl},
+    analysis::{Facts, Finding, conditions::PATIENCE},
     gate::{Plan, evaluate, plan_fleet, steady_since},
-    model::{
-        CONTESTED, Cluster, GUEST_PREFIX, Kind, Lease, Node, Remark, Rule, Severity, Time, Tone, after, age, count,
-        some_of,
-    },
+    model::{CONTESTED, Cluster, GUEST_PREFIX, Kind, Lease, Node, Rule, Severity, Str, Time, after},
 };
 
 /// How long a controller that holds the Lease may take over a change, with a whole fleet to write to.
@@ -19,8 +17,29 @@ const BUSY: TimeDelta = TimeDelta::seconds(60);
 /// How long to wait for a controller of which there is no sign.
 const UNSEEN: TimeDelta = TimeDelta::seconds(5);
 
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NotEnforced {
+    pub rules: BTreeSet<Str>,
+    pub lease: LeaseState,
+    /// The nodes whose taints are overdue.
+    pub to_hold: Vec<Str>,
+    pub to_release: Vec<Str>,
+    pub controller_namespace: Option<Str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "state", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum LeaseState {
+    Held { holder: String, namespace: Str },
+    GivenUp { namespace: Str },
+    Lapsed { holder: String, renewed: Option<Time> },
+    Absent,
+    Unread,
+}
+
 /// Taints that should have changed and have not: the server refuses the write, another writer undoes it, or nobody tries.
-pub fn undone(cluster: &Cluster, now: Time) -> Vec<Finding> {
+pub(super) fn check(cluster: &Cluster, now: Time) -> Vec<Finding> {
     let rules: Vec<_> = cluster.rules.values().cloned().collect();
     let mut plans = plan_fleet(cluster, &rules, now);
     let mut found = Vec::new();
@@ -33,33 +52,24 @@ pub fn undone(cluster: &Cluster, now: Time) -> Vec<Finding> {
             .extract_if(.., is_listed)
             .map(|(node, _)| node.name.clone())
             .partition(|name| failures[name].reason.as_deref() == Some(CONTESTED));
-        if let Some(first) = refused.first() {
-            let message = format!("the controller cannot write to {first}: {}", failures[first].cause());
-            let fix = Some(kubectl(["get", "validatingadmissionpolicies,validatingwebhookconfigurations"]));
-            let finding = Finding::new("write-failed", Severity::Error, message);
-            found.push(Finding { rule: Some(rule.name.clone()), nodes: refused, fix, ..finding });
+        let finding =
+            |facts, nodes| Finding { rule: Some(rule.name.clone()), nodes, ..Finding::new(Severity::Error, facts) };
+        if let Some(node) = refused.first().cloned() {
+            found.push(finding(Facts::WriteFailed { cause: failures[&node].cause().into(), node }, refused));
         }
-        if let Some(first) = contested.first() {
-            let finding = Finding::new("contested-taint", Severity::Error, failures[first].cause());
-            let note = "the controller tries less and less often; make that writer leave the taint to the rule";
-            found.push(Finding {
-                rule: Some(rule.name.clone()),
-                details: vec![Remark::plain("note", note)],
-                fix: Some(kubectl(["get", "node", first, "-o", "yaml", "--show-managed-fields"])),
-                nodes: contested,
-                ..finding
-            });
+        if let Some(node) = contested.first().cloned() {
+            found.push(finding(Facts::ContestedTaint { cause: failures[&node].cause().into(), node }, contested));
         }
     }
     found.extend(not_enforced(cluster, &rules, plans, now));
     found
 }
 
-/// How to get a controller running.
-pub fn enforcer_fix(cluster: &Cluster) -> String {
+/// Where a controller runs or last ran in the cluster, as its Lease tells.
+pub fn controller_namespace(cluster: &Cluster) -> Option<Str> {
     let in_cluster =
         cluster.leases.values().find(|lease| !lease.holder.is_empty() && !lease.holder.starts_with(GUEST_PREFIX));
-    in_cluster.map_or("nodegate --controller".into(), |lease| kubectl(["-n", &lease.namespace, "get", "pods"]))
+    in_cluster.map(|lease| lease.namespace.clone())
 }
 
 fn not_enforced(cluster: &Cluster, rules: &[Arc<Rule>], plans: Vec<(Arc<Node>, Plan)>, now: Time) -> Option<Finding> {
@@ -100,35 +110,17 @@ fn not_enforced(cluster: &Cluster, rules: &[Arc<Rule>], plans: Vec<(Arc<Node>, P
         idle.extend(abandoned.map(|rule| rule.name.clone()));
     }
     let first = idle.first()?;
-
+    let rule = (idle.len() == 1).then(|| first.clone());
     let lease = match (leader, cluster.leases.values().next()) {
-        (Some(lease), _) => format!("{} holds it in {}, and is not keeping up", lease.holder_name(), lease.namespace),
-        (None, Some(lease)) if lease.holder.is_empty() => format!("it was given up in {}", lease.namespace),
-        (None, Some(lease)) => {
-            let when = lease.renewed.map_or("never".into(), |at| format!("{} ago", age(now - at)));
-            format!("{} last renewed it {when}", lease.holder_name())
-        }
-        (None, None) if leases_read => "there is none in any namespace".into(),
-        (None, None) => "not read".into(),
+        (Some(lease), _) => LeaseState::Held { holder: lease.holder_name().into(), namespace: lease.namespace.clone() },
+        (None, Some(lease)) if lease.holder.is_empty() => LeaseState::GivenUp { namespace: lease.namespace.clone() },
+        (None, Some(lease)) => LeaseState::Lapsed { holder: lease.holder_name().into(), renewed: lease.renewed },
+        (None, None) if leases_read => LeaseState::Absent,
+        (None, None) => LeaseState::Unread,
     };
-    let mut details = vec![Remark::plain("lease", lease)];
-    for (nodes, state) in
-        [(&to_release, "still held, though no rule wants it"), (&to_hold, "still open, though they fail")]
-    {
-        details.extend(
-            nodes.first().map(|_| Remark::new("overdue", format!("{state}: {}", some_of(nodes, 4)), Tone::Bad)),
-        );
-    }
-    let nodes: Vec<_> = to_hold.into_iter().chain(to_release).collect::<BTreeSet<_>>().into_iter().collect();
-    let (severity, sign) = match nodes.len() {
-        0 => (Severity::Warning, "no controller holds the Lease".to_owned()),
-        overdue => (Severity::Error, format!("the taints of {} are overdue", count(overdue, "node"))),
-    };
-    Some(Finding {
-        rule: (idle.len() == 1).then(|| first.clone()),
-        nodes,
-        details,
-        fix: Some(enforcer_fix(cluster)),
-        ..Finding::new("not-enforced", severity, format!("nobody is enforcing {}: {sign}", some_of(&idle, 4)))
-    })
+    let nodes: BTreeSet<_> = to_hold.iter().chain(&to_release).cloned().collect();
+    let severity = if nodes.is_empty() { Severity::Warning } else { Severity::Error };
+    let controller_namespace = controller_namespace(cluster);
+    let facts = Facts::NotEnforced(NotEnforced { rules: idle, lease, to_hold, to_release, controller_namespace });
+    Some(Finding { rule, nodes: nodes.into_iter().collect(), ..Finding::new(severity, facts) })
 }

@@ -1,25 +1,48 @@
-//! What needs a person's attention: worst first, one finding for each cause.
+//! The checks for what needs a person's attention: worst first, one finding for each cause.
 
-mod deadlock;
-mod enforcement;
+pub mod autoscaler;
+pub mod deadlock;
+pub mod empty_selector;
+pub mod enforcement;
+pub mod held;
 mod locks;
-mod nodes;
-mod rules;
-mod spelling;
-mod taints;
+pub mod rules;
+pub mod signal;
+pub mod spelling;
+pub mod taints;
 mod unreadable;
-mod unreported;
+pub mod unreported;
 
 use std::cmp::Reverse;
 
 pub(super) use deadlock::deadlocks;
-pub(super) use enforcement::enforcer_fix;
-pub(super) use taints::startup_taint_owner;
-pub use taints::{knows_the_rules, orphan_reason};
-pub(super) use unreported::misspelling;
 
-use super::{Finding, as_enforced, trust};
-use crate::model::{Cluster, Kind, Node, Remark, Rule, Severity, Str, Time, Tone};
+use super::{About, Finding, FindingKind, as_enforced, trust};
+use crate::model::{Cluster, Kind, Node, Rule, Severity, Str, Time};
+
+/// What holds of a rule whether or not it is enforced yet. Their findings are given the rule's name.
+const RULE_CHECKS: &[fn(&RuleScope) -> Vec<Finding>] =
+    &[rules::defects, empty_selector::check, rules::tripped_brake, unreported::check, signal::stale, signal::flapping];
+
+const CLUSTER_CHECKS: &[fn(&Cluster, Time) -> Vec<Finding>] = &[
+    unreadable::check,
+    enforcement::check,
+    taints::orphans,
+    taints::lingering,
+    |cluster, _| taints::shared(cluster, None),
+    |cluster, _| autoscaler::check(cluster, cluster.rules.values().map(AsRef::as_ref)),
+];
+
+/// What a check of one rule is given.
+#[derive(Clone, Copy)]
+struct RuleScope<'a> {
+    cluster: &'a Cluster,
+    rule: &'a Rule,
+    selected: &'a [&'a Node],
+    /// What was found before, so that a cause is not reported again as its symptom.
+    known: &'a [Finding],
+    now: Time,
+}
 
 /// Everything that is wrong with the cluster's rules and the nodes that they gate.
 pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
@@ -29,85 +52,75 @@ pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
     let mut found = deadlocks(cluster, None, now);
     for rule in cluster.rules.values().filter(|rule| !rule.deleting) {
         let selected: Vec<_> = cluster.selected_by(rule).collect();
+        let scope = RuleScope { cluster, rule, selected: &selected, known: &[], now };
         if rule.spec.dry_run {
-            let mut own = deadlocks(cluster, Some(rule), now);
-            own.extend(flaws(cluster, rule, &selected, &own, now));
-            // A dry run harms nothing yet.
-            found.extend(own.into_iter().map(|it| Finding { severity: it.severity.min(Severity::Warning), ..it }));
+            found.extend(check_as_newcomer(scope).into_iter().map(|finding| of_dry_run(finding, rule)));
         } else {
-            found.extend(flaws(cluster, rule, &selected, &found, now));
-            found.extend(nodes::held(cluster, rule, &selected, &found, now));
+            found.extend(check_rule(&RuleScope { known: &found, ..scope }));
+            found.extend(held::check(&RuleScope { known: &found, ..scope }));
         }
     }
-    found.extend(unreadable::unreadable(cluster));
-    found.extend(enforcement::undone(cluster, now));
-    found.extend(taints::orphans(cluster, now));
-    found.extend(taints::lingering(cluster, now));
-    found.extend(taints::shared(cluster, None));
-    found.extend(taints::autoscalers(cluster, cluster.rules.values().map(AsRef::as_ref)));
+    found.extend(CLUSTER_CHECKS.iter().flat_map(|check| check(cluster, now)));
     worst_first(found)
 }
 
 /// [`findings`], with what the nodes' own records show to be wrong with protected labels.
 pub fn all_findings(cluster: &Cluster, trusted_prefixes: &[String], now: Time) -> Vec<Finding> {
     let mut found = findings(cluster, now);
-    found.extend(trust::findings(cluster, trusted_prefixes, now).into_iter().filter(|it| it.severity > Severity::Info));
+    let of_labels = trust::findings(cluster, trusted_prefixes, now);
+    found.extend(of_labels.into_iter().filter(|finding| finding.severity > Severity::Info));
     worst_first(found)
 }
 
 /// What would be wrong with `rule` if it were enforced, in place of any rule of the same name.
 pub fn rule_findings(cluster: &Cluster, rule: &Rule, now: Time) -> Vec<Finding> {
     let rule = &as_enforced(cluster, rule);
-    let mut found = deadlocks(cluster, Some(rule), now);
-    found.extend(flaws(cluster, rule, &Vec::from_iter(cluster.selected_by(rule)), &found, now));
+    let selected: Vec<_> = cluster.selected_by(rule).collect();
+    let mut found = check_as_newcomer(RuleScope { cluster, rule, selected: &selected, known: &[], now });
     found.extend(taints::shared(cluster, Some(rule)));
-    found.extend(taints::autoscalers(cluster, [rule]));
+    found.extend(autoscaler::check(cluster, [rule]));
     worst_first(found)
-}
-
-/// What could not be checked, because a kind of object was not read.
-pub fn blind_spots(cluster: &Cluster) -> Vec<Remark> {
-    let losses = [
-        (Kind::Rules, "which rule holds a node"),
-        (Kind::DaemonSets, "reporters and deadlocks"),
-        (Kind::Pods, "Pending pods, evictions and the autoscaler"),
-        (Kind::Budgets, "breached budgets"),
-        (Kind::Leases, "who enforces the rules"),
-    ];
-    let unread = losses.into_iter().filter(|(kind, _)| !cluster.feed(*kind).listed).filter_map(|(kind, loss)| {
-        let outage = cluster.feed(kind).outage.as_ref()?;
-        Some(Remark::new("unknown", format!("{loss}: {}", outage.message), Tone::Quiet))
-    });
-    unread.collect()
 }
 
 /// Among equals, a cause comes before its symptoms, and then the one with more nodes.
 pub fn worst_first(mut findings: Vec<Finding>) -> Vec<Finding> {
-    const CAUSES: [&str; 7] = [
-        "deadlock",
-        "unreadable",
-        "write-failed",
-        "contested-taint",
-        "not-enforced",
-        "broken-rule",
-        "unreported-condition",
+    const CAUSES: [FindingKind; 7] = [
+        FindingKind::Deadlock,
+        FindingKind::Unreadable,
+        FindingKind::WriteFailed,
+        FindingKind::ContestedTaint,
+        FindingKind::NotEnforced,
+        FindingKind::BrokenRule,
+        FindingKind::UnreportedCondition,
     ];
     findings.sort_by_key(|finding| {
-        let rank = CAUSES.iter().position(|kind| *kind == finding.kind).unwrap_or(CAUSES.len());
+        let rank = CAUSES.iter().position(|kind| *kind == finding.kind()).unwrap_or(CAUSES.len());
         (Reverse(finding.severity), rank, Reverse(finding.nodes.len()))
     });
     findings
 }
 
-/// What holds of a rule whether or not it is enforced yet.
-fn flaws(cluster: &Cluster, rule: &Rule, selected: &[&Node], deadlocks: &[Finding], now: Time) -> Vec<Finding> {
-    let mut found = rules::defects(cluster, rule);
-    found.extend(rules::empty_selector(cluster, rule, selected));
-    found.extend(rules::tripped_brake(cluster, rule, now));
-    found.extend(unreported::unreported(cluster, rule, selected, deadlocks, now));
-    found.extend(nodes::stale(cluster, rule, selected, now));
-    found.extend(nodes::flapping(cluster, rule, selected, now));
-    found.into_iter().map(|finding| Finding { rule: Some(rule.name.clone()), ..finding }).collect()
+fn check_rule(scope: &RuleScope) -> Vec<Finding> {
+    let found = RULE_CHECKS.iter().flat_map(|check| check(scope));
+    found.map(|finding| Finding { rule: Some(scope.rule.name.clone()), ..finding }).collect()
+}
+
+/// Checks a rule that is not enforced yet, with the deadlocks that it would suffer or cause.
+fn check_as_newcomer(scope: RuleScope) -> Vec<Finding> {
+    let mut found = deadlocks(scope.cluster, Some(scope.rule), scope.now);
+    found.extend(check_rule(&RuleScope { known: &found, ..scope }));
+    found
+}
+
+/// A dry run harms nothing yet, and a deadlock that it would bring on another rule is not one that that rule has.
+fn of_dry_run(mut finding: Finding, rule: &Rule) -> Finding {
+    finding.severity = finding.severity.min(Severity::Warning);
+    if let About::Reporter { dry_run, .. } = &mut finding.about
+        && finding.rule.as_ref() != Some(&rule.name)
+    {
+        *dry_run = Some(rule.name.clone());
+    }
+    finding
 }
 
 fn names(nodes: &[&Node]) -> Vec<Str> {

@@ -1,20 +1,20 @@
-//! Whether one name is a slip for another.
+//! Whether one name is a typo for another.
 
 use crate::analysis::reporters::KUBELET_CONDITIONS;
 
 /// Ordered from nearest to farthest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kinship {
+pub enum Similarity {
     /// This many keystrokes apart, leaving case and the domain aside.
-    Slip(usize),
-    /// `XReady` and `XNotReady`: few keystrokes apart, and no slip to correct blindly.
+    Typo(usize),
+    /// `XReady` and `XNotReady`: few keystrokes apart, and no typo to correct blindly.
     Opposite,
 }
 
 /// Longer than any condition type or label that Kubernetes takes.
 const LONGEST: usize = 320;
 
-pub fn kinship(wanted: &str, found: &str) -> Option<Kinship> {
+pub fn similarity(wanted: &str, found: &str) -> Option<Similarity> {
     if wanted.len().max(found.len()) > LONGEST {
         return None;
     }
@@ -24,13 +24,13 @@ pub fn kinship(wanted: &str, found: &str) -> Option<Kinship> {
     }
     let [a, b] = [wanted, found].map(|name| name.rsplit('/').next().unwrap_or(name).to_lowercase());
     if negates(&a, &b) || negates(&b, &a) {
-        return Some(Kinship::Opposite);
+        return Some(Similarity::Opposite);
     }
-    // A shared ending says nothing: CNIReady is no slip for CSIReady.
+    // A shared ending says nothing: CNIReady is no typo for CSIReady.
     let (a, b) = a.strip_suffix("ready").zip(b.strip_suffix("ready")).unwrap_or((&a, &b));
     let distance = strsim::osa_distance(a, b);
     let swapped = distance == 1 && sorted(a) == sorted(b);
-    (swapped || distance <= (a.len().max(b.len()) / 4).min(2)).then_some(Kinship::Slip(distance))
+    (swapped || distance <= (a.len().max(b.len()) / 4).min(2)).then_some(Similarity::Typo(distance))
 }
 
 fn sorted(text: &str) -> Vec<u8> {
@@ -46,16 +46,19 @@ fn negates(longer: &str, shorter: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{Kinship::*, *};
+    use super::{
+        Similarity::{Opposite, Typo},
+        similarity,
+    };
 
     #[test]
-    fn tells_slips_from_opposites_and_from_strangers() {
+    fn tells_typos_from_opposites_and_from_strangers() {
         for (wanted, found, expected) in [
-            ("CsiReady", "CSIReady", Some(Slip(0))),
-            ("CalicoReady", "projectcalico.org/CalicoReady", Some(Slip(0))),
-            ("CalicoRedy", "CalicoReady", Some(Slip(1))),
-            ("CINReady", "CNIReady", Some(Slip(1))),
-            ("a.io/NetwrokReady", "a.io/NetworkReady", Some(Slip(1))),
+            ("CsiReady", "CSIReady", Some(Typo(0))),
+            ("CalicoReady", "projectcalico.org/CalicoReady", Some(Typo(0))),
+            ("CalicoRedy", "CalicoReady", Some(Typo(1))),
+            ("CINReady", "CNIReady", Some(Typo(1))),
+            ("a.io/NetwrokReady", "a.io/NetworkReady", Some(Typo(1))),
             ("GPUReady", "GPUNotReady", Some(Opposite)),
             ("NetworkAvailable", "NetworkUnavailable", Some(Opposite)),
             ("a.io/DiskUnhealthy", "a.io/DiskHealthy", Some(Opposite)),
@@ -64,7 +67,7 @@ mod tests {
             ("example.com/Ready", "Ready", None),
             ("example.com/CNIReady", "example.com/DNSReady", None),
         ] {
-            assert_eq!(kinship(wanted, found), expected, "{wanted} and {found}");
+            assert_eq!(similarity(wanted, found), expected, "{wanted} and {found}");
         }
     }
 }

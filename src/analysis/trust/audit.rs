@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 
 use super::{
-    LabelReport, Ledger,
+    AuditTrail, LabelFacts,
     findings::from_marks,
-    labels::reports,
+    labels::corrected_labels,
     origin::{Field, Mark, marks},
 };
 use crate::{
@@ -16,11 +16,11 @@ use crate::{
 pub struct Audit {
     /// Worst first.
     pub findings: Vec<Finding>,
-    pub labels: Vec<LabelReport>,
+    pub labels: Vec<LabelFacts>,
 }
 
 /// Like [`findings`](super::findings) and [`labels`](super::labels), but the log's word counts where it has one.
-pub fn audit(cluster: &Cluster, trusted_prefixes: &[String], log: &Ledger, now: Time) -> Audit {
+pub fn audit(cluster: &Cluster, trusted_prefixes: &[String], log: &AuditTrail, now: Time) -> Audit {
     let correct = |node: &Node, mark: &mut Mark| log.correct(node, mark);
     let unknown_value = Str::default();
     let mut all = Vec::new();
@@ -40,5 +40,5 @@ pub fn audit(cluster: &Cluster, trusted_prefixes: &[String], log: &Ledger, now: 
     let past = log.findings(|node, field, key, source| standing.contains(&(node, field, key, source)));
     let mut findings = from_marks(cluster, all.into_iter(), now);
     findings.extend(past);
-    Audit { findings: worst_first(findings), labels: reports(cluster, trusted_prefixes, correct) }
+    Audit { findings: worst_first(findings), labels: corrected_labels(cluster, trusted_prefixes, correct) }
 }

@@ -2,22 +2,21 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     sync::Arc,
 };
 
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::{findings::listed, origin::Field};
-use crate::model::{Cluster, Key, Kind, Mode, Node, Remark, Shape, Str, Tone, Workload, count, some_of};
+use super::origin::Field;
+use crate::model::{Cluster, Key, Kind, Mode, Node, Shape, Str, Workload};
 
 /// A workload or a rule that names a label.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Dependant {
     #[serde(flatten)]
-    pub need: Need,
+    pub need: Reliance,
     /// `deploy/web`, or a rule's name.
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -28,7 +27,7 @@ pub struct Dependant {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(tag = "need", rename_all = "kebab-case")]
-pub enum Need {
+pub enum Reliance {
     /// A rule's nodeSelector.
     Selects,
     /// A bootstrap-only rule, which the annotation ends.
@@ -40,17 +39,17 @@ pub enum Need {
     },
 }
 
-impl fmt::Display for Dependant {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { name, asks, .. } = self;
-        let namespace = self.namespace.as_deref().unwrap_or_default();
-        match self.need {
-            Need::Selects => write!(f, "rule {name} selects {asks}"),
-            Need::EndsBootstrap => write!(f, "rule {name} lets a node that carries it go, whatever its conditions"),
-            Need::Required => write!(f, "{name} in {namespace} requires {asks}"),
-            Need::Preferred { weight } => write!(f, "{name} in {namespace} prefers {asks} (weight {weight})"),
-        }
-    }
+/// What rests on a key.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub used_by: Vec<Dependant>,
+    /// On the nodes where the key is flagged.
+    pub placed: Placed,
+    /// The kinds that could use it too, and that were not read.
+    pub unread: Vec<Kind>,
+    /// On one of those nodes Talos manages it, and would put it back.
+    pub talos_owned: bool,
 }
 
 /// What depends on each key.
@@ -66,13 +65,15 @@ impl Dependants {
             };
             let selector = &rule.spec.node_selector;
             for (key, value) in &selector.match_labels {
-                add(Field::Label, key, Need::Selects, format!("{key}={value}"));
+                add(Field::Label, key, Reliance::Selects, format!("{key}={value}"));
             }
             for part in &selector.match_expressions {
-                add(Field::Label, &part.key, Need::Selects, part.to_string());
+                add(Field::Label, &part.key, Reliance::Selects, part.to_string());
             }
-            for key in rule.bootstrap_keys.iter().filter(|_| rule.spec.enforcement_mode == Mode::BootstrapOnly) {
-                add(Field::Annotation, key, Need::EndsBootstrap, key.to_string());
+            if rule.spec.enforcement_mode == Mode::BootstrapOnly {
+                for key in &rule.bootstrap_keys {
+                    add(Field::Annotation, key, Reliance::EndsBootstrap, key.to_string());
+                }
             }
         }
         // Replicas share their shape and their owner, so each pair is read once.
@@ -100,12 +101,14 @@ impl Dependants {
             self.add(Field::Label, key, Dependant { need, name: workload.to_string(), namespace, asks });
         };
         for (key, value) in shape.node_selector.iter() {
-            add(key, Need::Required, format!("{key}={value}"));
+            add(key, Reliance::Required, format!("{key}={value}"));
         }
-        let required = shape.required.iter().flatten().map(|term| (Need::Required, term));
-        let preferred = shape.preferred.iter().map(|wish| (Need::Preferred { weight: wish.weight }, &wish.term));
+        let required = shape.required.iter().flatten().map(|term| (Reliance::Required, term));
+        let preferred = shape.preferred.iter().map(|wish| (Reliance::Preferred { weight: wish.weight }, &wish.term));
         for (need, term) in required.chain(preferred) {
-            term.match_expressions.iter().for_each(|part| add(&part.key, need, part.to_string()));
+            for part in &term.match_expressions {
+                add(&part.key, need, part.to_string());
+            }
         }
     }
 
@@ -113,8 +116,18 @@ impl Dependants {
         self.0.keys().filter(|(field, _)| *field == Field::Label).map(|(_, key)| key)
     }
 
-    pub fn on(&self, field: Field, key: &Str) -> Vec<Dependant> {
-        self.0.get(&(field, key.clone())).into_iter().flatten().cloned().collect()
+    pub fn usage(&self, cluster: &Cluster, field: Field, key: &Str, flagged: &[Str]) -> Usage {
+        let users: &[Kind] = if field == Field::Label { &[Kind::Rules, Kind::Pods] } else { &[Kind::Rules] };
+        let nodes = || flagged.iter().filter_map(|name| cluster.nodes.get(name)).map(Arc::as_ref);
+        // Talos lists the labels that it manages in an annotation, as a JSON array.
+        let mut talos_lists = nodes().filter_map(|node| node.annotations.get("talos.dev/owned-labels"));
+        let quoted = format!("{key:?}");
+        Usage {
+            used_by: self.0.get(&(field, key.clone())).into_iter().flatten().cloned().collect(),
+            placed: if field == Field::Label { Placed::by(cluster, key, nodes()) } else { Placed::default() },
+            unread: users.iter().copied().filter(|kind| !cluster.feed(*kind).listed).collect(),
+            talos_owned: field == Field::Label && talos_lists.any(|list| list.contains(&quoted)),
+        }
     }
 }
 
@@ -128,9 +141,9 @@ pub struct Placed {
 }
 
 impl Placed {
-    pub(super) fn by<'a>(cluster: &Cluster, key: &Str, nodes: impl IntoIterator<Item = &'a Str>) -> Self {
+    fn by<'a>(cluster: &Cluster, key: &Str, nodes: impl Iterator<Item = &'a Node>) -> Self {
         let mut placed = Self::default();
-        for node in nodes.into_iter().filter_map(|name| cluster.nodes.get(name)) {
+        for node in nodes {
             let mut bare = None;
             for pod in cluster.pods.on_node(&node.name).iter().filter(|pod| pod.is_live() && names(&pod.shape, key)) {
                 let bare = bare.get_or_insert_with(|| without(node, key));
@@ -143,13 +156,6 @@ impl Placed {
         }
         placed
     }
-
-    pub(super) fn remarks(&self) -> impl Iterator<Item = Remark> {
-        let groups = [(&self.required, "there only because of it"), (&self.preferred, "drawn there by it")];
-        groups.into_iter().filter(|(pods, _)| !pods.is_empty()).map(|(pods, why)| {
-            Remark::new("pods", format!("{} {why}: {}", count(pods.len(), "pod"), some_of(pods, 5)), Tone::Warning)
-        })
-    }
 }
 
 fn names(shape: &Shape, key: &Str) -> bool {
@@ -160,31 +166,4 @@ fn names(shape: &Shape, key: &Str) -> bool {
 fn without(node: &Node, key: &Str) -> Node {
     let kept = node.labels.iter().filter(|(other, _)| *other != key);
     Node { labels: kept.map(|(key, value)| (key.clone(), value.clone())).collect(), ..node.clone() }
-}
-
-/// "2 workloads, 1 rule", or nothing.
-pub(super) fn summary(dependants: &[Dependant]) -> String {
-    let distinct: BTreeSet<_> = dependants.iter().map(|one| (&one.namespace, &one.name)).collect();
-    let rules = distinct.iter().filter(|(namespace, _)| namespace.is_none()).count();
-    let counts = [(distinct.len() - rules, "workload"), (rules, "rule")];
-    counts.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect::<Vec<_>>().join(", ")
-}
-
-/// The first `most` dependants, and what could not be read.
-pub(super) fn remarks(cluster: &Cluster, field: Field, dependants: &[Dependant], most: usize) -> Vec<Remark> {
-    let mut remarks = listed("used by", dependants.iter().map(Dependant::to_string), most, Tone::Plain);
-    let label = if remarks.is_empty() { "used by" } else { "" };
-    let sources = [(Kind::Rules, "rules"), (Kind::Pods, "pods")];
-    let sources = sources.iter().filter(|(kind, _)| field == Field::Label || *kind == Kind::Rules);
-    let unread: Vec<_> = sources.filter(|(kind, _)| !cluster.feed(*kind).listed).map(|(_, name)| *name).collect();
-    if !unread.is_empty() {
-        remarks.push(Remark::new(
-            label,
-            format!("unknown for {}, which were not read", unread.join(" and ")),
-            Tone::Quiet,
-        ));
-    } else if remarks.is_empty() {
-        remarks.push(Remark::new(label, "nothing", Tone::Quiet));
-    }
-    remarks
 }

@@ -3,15 +3,17 @@
 mod audit;
 mod dependants;
 mod findings;
+mod grant;
 mod labels;
 mod log;
 mod origin;
 
 pub use audit::{Audit, audit};
-pub use dependants::{Dependant, Need, Placed};
-pub use findings::findings;
-pub use labels::{LabelReport, SetBy, labels};
-pub use log::{Coverage, Ledger};
+pub use dependants::{Dependant, Placed, Reliance, Usage};
+pub use findings::{Applied, findings};
+pub use grant::{Grant, Holder};
+pub use labels::{LabelFacts, SetBy, labels};
+pub use log::{AuditTrail, Coverage, Logged, LoggedWrite};
 pub use origin::{Field, Origin, Route, Source, VOUCHER, flags};
 
 /// An admission policy and its binding, as YAML, that keep a node from marking its own bootstrap as done.

@@ -101,17 +101,13 @@ impl Source {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Route {
-    #[strum(to_string = " at registration")]
     Registration,
-    #[strum(to_string = " by an update")]
     Update,
-    #[strum(to_string = " through nodes/status")]
     Status,
     /// At registration or by an update: managedFields does not tell them apart.
-    #[strum(to_string = "")]
     Unstated,
 }
 
@@ -122,19 +118,6 @@ pub struct Origin {
     /// The field manager, or the identity in an audit log.
     pub writer: Option<Str>,
     pub route: Route,
-}
-
-impl Origin {
-    /// "manager kubelet through nodes/status".
-    pub(super) fn describe(&self) -> String {
-        let route = self.route;
-        match (&self.writer, self.evidence) {
-            (None, _) => "nobody on record".into(),
-            (Some(user), Evidence::AuditLog) => format!("{user}{route}"),
-            (Some(manager), Evidence::ManagedFields) => format!("manager {manager}{route}"),
-            (Some(manager), Evidence::None) => format!("manager {manager:?}, which may be the node or anybody else"),
-        }
-    }
 }
 
 /// One key on one node, and who set it there.

@@ -1,10 +1,7 @@
-//! Why a node is held, and why a pod is Pending.
+//! Which rules hold a node, and why a pod is Pending.
 
-mod node;
+mod fit;
 mod pending;
-mod pod;
-mod tally;
 
-pub use node::{WhyNode, held_by, why_node};
+pub use fit::{Fit, Group, PendingCause, Reason, Trail, fit, held_by, trails};
 pub use pending::{PendingWorkload, pending_workloads};
-pub use pod::{WhyPod, why_pod};

@@ -10,10 +10,10 @@ pub use wrap::{Wrapped, wrap};
 
 use super::item::Item;
 use crate::{
-    analysis::{self, Finding, Scenario, fix_remarks},
+    analysis::Scenario,
     lint::Problem,
     model::{Cluster, Kind, Rule, Time, printable},
-    report::{Remark, Tone},
+    report::{self, FindingReport, Remark, Tone, fix_remarks},
 };
 
 /// A sheet names this many nodes. The Nodes view lists the rest.
@@ -72,9 +72,7 @@ impl Sheet {
     /// Adds a fix, if there is one. It is then what gets copied.
     pub fn with_fix(mut self, fix: Option<&str>) -> Self {
         let Some(fix) = fix else { return self };
-        if !self.remarks.iter().any(|remark| remark.label == "fix") {
-            self.remarks.extend(fix_remarks(fix));
-        }
+        self.remarks.extend(fix_remarks(fix));
         self.copying_lines("the fix", fix)
     }
 }
@@ -100,7 +98,7 @@ impl Topic {
             Self::Detail(Item::Node(name)) => cluster.nodes.get(name).map(|node| objects::node(cluster, node, now)),
             Self::Detail(Item::Rule(name)) => cluster.rules.get(name).map(|rule| objects::rule(cluster, rule, now)),
             Self::Detail(Item::Pod(key)) => cluster.pods.get(key).map(|pod| {
-                let why = analysis::why_pod(cluster, pod, now);
+                let why = report::why_pod(cluster, pod, now);
                 let sheet = Sheet::new(format!("Why: pod {key}"), why.remarks);
                 sheet.copying("the name", key.name.as_str()).with_fix(why.fix.as_deref())
             }),
@@ -121,19 +119,11 @@ pub fn gone() -> Sheet {
     Sheet::note("Gone", "This is no longer in the cluster.", Tone::Quiet)
 }
 
-pub fn finding(finding: &Finding, now: Time) -> Sheet {
-    let about = finding.rule.as_ref().or(finding.label.as_ref()).map_or(finding.kind, |name| name);
-    let mut remarks = vec![Remark::new(finding.severity.to_string(), &finding.message, severity_tone(finding))];
-    remarks.extend(finding.facts(now));
+pub fn finding(finding: &FindingReport, now: Time) -> Sheet {
+    let about = finding.rule.as_ref().or(finding.label.as_ref()).map_or(finding.kind().name(), |name| name);
+    let mut remarks = vec![Remark::new(finding.severity.to_string(), &finding.message, finding.severity.into())];
+    remarks.extend(finding.remarks(now));
     Sheet::new(format!("Why: {about}"), remarks)
         .copying("the finding", &finding.message)
         .with_fix(finding.fix.as_deref())
-}
-
-fn severity_tone(finding: &Finding) -> Tone {
-    match finding.severity {
-        crate::model::Severity::Info => Tone::Plain,
-        crate::model::Severity::Warning => Tone::Warning,
-        crate::model::Severity::Error => Tone::Bad,
-    }
 }

@@ -1,8 +1,8 @@
 //! The sheets of nodes and rules.
 
-use super::{NAMES_SHOWN, Sheet, severity_tone};
+use super::{NAMES_SHOWN, Sheet};
 use crate::{
-    analysis::{self, BlastRadius, Finding, Scenario, fix_remarks},
+    analysis::{self, BlastRadius, Facts, Scenario},
     console::{editor::FROM_CLUSTER, item::stance},
     gate::{checks, outcome},
     lint::Problem,
@@ -10,11 +10,11 @@ use crate::{
         Cluster, HOLD_AFTER, MAX_HELD, Node, Policy, RELEASE_AFTER, Rule, STALE_AFTER, Severity, Software, Str, Time,
         age, count, printable, some_of,
     },
-    report::{Remark, Tone},
+    report::{self, FindingReport, Remark, Tone, fix_remarks},
 };
 
 pub fn node(cluster: &Cluster, node: &Node, now: Time) -> Sheet {
-    let why = analysis::why_node(cluster, node, now);
+    let why = report::why_node(cluster, node, now);
     let sheet = Sheet::new(format!("Node {}", node.name), why.remarks).copying("the name", node.name.as_str());
     let mut sheet = sheet.with_fix(why.fix.as_deref());
     let taints = node.taints.iter().map(|taint| {
@@ -103,9 +103,9 @@ fn brakes(rule: &Rule, now: Time) -> impl Iterator<Item = (String, Tone)> {
 }
 
 pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Time) -> Sheet {
-    let (mut remarks, findings) = (Vec::new(), analysis::rule_findings(cluster, rule, now));
+    let (mut remarks, findings) = (Vec::new(), report::describe_all(analysis::rule_findings(cluster, rule, now), now));
     for finding in &findings {
-        remarks.push(Remark::new(finding.severity.to_string(), &finding.message, severity_tone(finding)));
+        remarks.push(Remark::new(finding.severity.to_string(), &finding.message, finding.severity.into()));
         remarks.extend(finding.fix.iter().flat_map(|fix| fix_remarks(fix)));
     }
     // The findings above tell the deadlocks.
@@ -123,12 +123,11 @@ pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Tim
 }
 
 /// A finding that one field of the rule is to blame for. It is only a warning: the reporter may be yet to come.
-fn doubt(rule: &Rule, finding: &Finding) -> Option<Problem> {
-    let field = match finding.kind {
-        "empty-selector" => "spec.nodeSelector".into(),
-        "unreported-condition" if finding.severity > Severity::Info => {
-            let named = finding.message.split(';').next()?;
-            let index = rule.spec.conditions.iter().position(|need| named.ends_with(&format!(" {}", need.kind)))?;
+fn doubt(rule: &Rule, finding: &FindingReport) -> Option<Problem> {
+    let field = match &finding.facts {
+        Facts::EmptySelector(_) => "spec.nodeSelector".into(),
+        Facts::UnreportedCondition(unreported) if finding.severity > Severity::Info => {
+            let index = rule.spec.conditions.iter().position(|need| need.kind == unreported.condition.kind)?;
             format!("spec.conditions[{index}].type")
         }
         _ => return None,

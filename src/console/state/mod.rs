@@ -28,13 +28,14 @@ use super::{
     enforcer::Enforcer,
     fleet::FleetStatus,
     input::Input,
-    item::{FindingId, Item},
+    item::Item,
     sheet::{Sheet, Topic, Wrapped},
 };
 use crate::{
-    analysis::Finding,
+    analysis::FindingId,
     controller::Role,
     model::{Cluster, Rule, Str, Time},
+    report::FindingReport,
     report::Tone,
 };
 
@@ -120,7 +121,7 @@ pub struct State {
     pub(super) revision: u64,
     pub(super) fleet: FleetStatus,
     /// `None` until they are first worked out.
-    pub(super) findings: Option<IndexMap<FindingId, Finding>>,
+    pub(super) findings: Option<IndexMap<FindingId, FindingReport>>,
     pub(super) hosting: Hosting,
     pub(super) writes_under_way: usize,
     pub(super) rollout: Option<Rollout>,

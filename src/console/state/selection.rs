@@ -4,14 +4,11 @@ use std::sync::Arc;
 
 use super::{Cursor, State};
 use crate::{
-    analysis::Finding,
-    console::{
-        Action,
-        fleet::NodeRow,
-        item::{FindingId, Item},
-    },
+    analysis::FindingId,
+    console::{Action, fleet::NodeRow, item::Item},
     gate::Standing,
     model::{Node, Rule, Str, Taint},
+    report::FindingReport,
 };
 
 impl State {
@@ -50,8 +47,9 @@ impl State {
         }
     }
 
-    pub(in crate::console) fn finding(&self, id: &FindingId) -> Option<&Finding> {
-        self.findings.as_ref()?.get(id)
+    pub(in crate::console) fn finding(&self, id: &FindingId) -> Option<&FindingReport> {
+        let findings = self.findings.as_ref()?;
+        findings.get(id).or_else(|| findings.get(&id.merged()))
     }
 
     /// The object behind the selection, where it stands for one.
@@ -83,7 +81,7 @@ impl State {
     /// The orphan taints of the selected nodes. A finding is about one of them.
     pub(in crate::console) fn selected_orphans(&self) -> impl Iterator<Item = (&Arc<Node>, &Taint)> {
         let only = match self.selected() {
-            Some(Item::Finding(id)) => id.taint.as_ref(),
+            Some(Item::Finding(id)) => id.taint(),
             _ => None,
         };
         let all = self.selected_nodes().flat_map(|row| row.orphans.iter().map(|taint| (&row.node, taint)));

@@ -1,17 +1,18 @@
 //! Changes in the cluster, and answers to questions.
 
+use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use crate::{
-    analysis::Finding,
+    analysis::FindingId,
     console::{
         State,
-        item::FindingId,
         message::{Effect, Effects},
         question::Answer,
         state::{Body, overlay::Overlay},
     },
     model::{Cluster, Kind, Severity, Subject, Touched, What, count},
+    report::FindingReport,
     report::Tone,
 };
 
@@ -91,11 +92,13 @@ pub fn answer(state: &mut State, answer: Answer) -> Effects {
     vec![]
 }
 
-/// For the timeline: each finding that is new, and each flagged label that has spread to more nodes.
-fn new_findings(before: &IndexMap<FindingId, Finding>, now: &IndexMap<FindingId, Finding>) -> Effects {
+/// For the timeline: each finding that is new or has changed its kind, and each flagged label that has spread to more nodes.
+fn new_findings(before: &IndexMap<FindingId, FindingReport>, now: &IndexMap<FindingId, FindingReport>) -> Effects {
+    let known: HashMap<_, _> =
+        before.iter().map(|(id, found)| ((found.kind(), id.merged()), found.nodes.len())).collect();
     let new = now.iter().rev().filter(|(id, finding)| {
-        let spread = |earlier: &Finding| id.label.is_some() && finding.nodes.len() > earlier.nodes.len();
-        finding.severity > Severity::Info && before.get(*id).is_none_or(spread)
+        let spread = |nodes: &usize| id.label.is_some() && finding.nodes.len() > *nodes;
+        finding.severity > Severity::Info && known.get(&(finding.kind(), id.merged())).is_none_or(spread)
     });
     let entries = new.map(|(id, finding)| {
         let subject = match (&id.rule, &finding.nodes[..]) {
@@ -103,7 +106,7 @@ fn new_findings(before: &IndexMap<FindingId, Finding>, now: &IndexMap<FindingId,
             (None, [node]) => Subject::Node(node.clone()),
             (None, _) => Subject::Cluster,
         };
-        Effect::Record(subject, What::Finding(format!("{}: {}", id.kind, finding.message)))
+        Effect::Record(subject, What::Finding(format!("{}: {}", finding.kind(), finding.message)))
     });
     entries.collect()
 }

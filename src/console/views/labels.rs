@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use ratatui::{Frame, text::Line};
 
 use crate::{
-    analysis::trust::{self, LabelReport},
+    analysis::trust,
     console::{
         Action, Question, State, View,
         action::ViewName,
@@ -20,7 +20,7 @@ use crate::{
         },
     },
     model::{Kind, Str, some_of},
-    report::Tone,
+    report::LabelReport,
 };
 
 const COLUMNS: [Column; 6] = [
@@ -37,7 +37,7 @@ struct Reports(IndexMap<Str, LabelReport>);
 impl Survey for Reports {
     fn compute(facts: &Facts) -> Self {
         let labels = trust::labels(&facts.cluster, &facts.trusted_prefixes).into_iter();
-        Self(labels.map(|label| (label.key.clone(), label)).collect())
+        Self(labels.map(|label| (label.key.clone(), label.into())).collect())
     }
 }
 
@@ -62,9 +62,8 @@ impl View for Labels {
 
     fn explain(&self, state: &State, item: &Item) -> Option<Sheet> {
         let label = report(state, item)?;
-        let fix: Vec<_> = label.remarks.iter().filter(|r| r.tone == Tone::Code).map(|r| r.text.as_str()).collect();
         let sheet = Sheet::new(label.key.as_str(), label.remarks.clone()).copying("the key", label.key.as_str());
-        Some(sheet.with_fix(Some(fix.join("\n")).filter(|fix| !fix.is_empty()).as_deref()))
+        Some(sheet.with_fix(label.fix.as_deref()))
     }
 
     fn nodes_of<'a>(&self, state: &'a State, item: &Item) -> Option<&'a [Str]> {

@@ -139,7 +139,7 @@ pub fn show_for_selection(state: &mut State) {
         |title: &str, nodes: &[Str]| Scope::Named { title: title.into(), nodes: nodes.iter().cloned().collect() };
     let scope = match (state.selected(), state.selected_object()) {
         (Some(Item::Finding(id)), _) if state.selected_nodes().next().is_some() => {
-            state.finding(id).map(|finding| named(id.kind, &finding.nodes))
+            state.finding(id).map(|finding| named(finding.kind().name(), &finding.nodes))
         }
         (Some(Item::Label(key)), _) => Some(Scope::Label(key.clone())),
         (_, Some(Item::Rule(name))) => Some(Scope::Rule(name)),

@@ -58,7 +58,7 @@ impl View for Overview {
         let filter = Filter::words(state.tab.filter.text());
         let findings = state.findings.iter().flatten().filter(|(id, finding)| {
             let names = id.rule.iter().chain(&finding.nodes).map(Str::as_str);
-            filter.admits_parts([id.kind, &finding.message].into_iter().chain(names))
+            filter.admits_parts([finding.kind().name(), &finding.message].into_iter().chain(names))
         });
         let findings = findings.map(|(id, _)| Item::Finding(id.clone()));
         state.tab.items = findings.chain(rules::items(state, &filter)).collect();
@@ -213,7 +213,7 @@ fn finding(state: &State, index: usize) -> Option<[Line<'static>; 5]> {
     };
     let nodes = Some(finding.nodes.len()).filter(|nodes| *nodes > 0).map(|nodes| count(nodes, "node"));
     let cells = [
-        theme.span(finding.severity, format!("{shape} {}", finding.kind)),
+        theme.span(finding.severity, format!("{shape} {}", finding.kind())),
         theme.span(Ink::Strong, finding.rule.as_deref().unwrap_or_default()),
         theme.span(Ink::Text, nodes.unwrap_or_default()),
         theme.span(Ink::Quiet, finding.since.map(|since| since.age(state.now())).unwrap_or_default()),

@@ -4,7 +4,6 @@ use indexmap::IndexMap;
 use ratatui::{Frame, text::Line};
 
 use crate::{
-    analysis::{self, PendingWorkload},
     console::{
         Question, State, View,
         action::ViewName,
@@ -19,6 +18,7 @@ use crate::{
         },
     },
     model::{Kind, Str, Time, age, count},
+    report::{PendingReport, pending_reports},
 };
 
 /// How many of a workload's Pending pods get a row of their own. The filter finds the others.
@@ -33,12 +33,12 @@ const COLUMNS: [Column; 5] = [
 ];
 
 /// By the workload's kind, namespace and name.
-struct Pending(IndexMap<Str, PendingWorkload>);
+struct Pending(IndexMap<Str, PendingReport>);
 
 impl Survey for Pending {
     fn compute(facts: &Facts) -> Self {
-        let key = |pending: &PendingWorkload| format!("{}/{}", pending.workload.kind, pending.workload.key).into();
-        let workloads = analysis::pending_workloads(&facts.cluster, facts.now).into_iter();
+        let key = |pending: &PendingReport| format!("{}/{}", pending.workload.kind, pending.workload.key).into();
+        let workloads = pending_reports(&facts.cluster, facts.now).into_iter();
         Self(workloads.map(|pending| (key(&pending), pending)).collect())
     }
 }
@@ -62,7 +62,7 @@ impl View for Pods {
         let Some(Pending(workloads)) = state.kept.get() else { return };
         let filter = Filter::words(state.tab.filter.text());
         state.tab.items.clear();
-        for (key, PendingWorkload { workload, cause, pods, .. }) in workloads {
+        for (key, PendingReport { workload, cause, pods, .. }) in workloads {
             let pods =
                 pods.iter().filter(|pod| filter.admits(|text| *text = format!("{} {workload} {cause}", pod.key)));
             let mut pods = pods.take(PODS_LISTED).map(|pod| Item::Pod(pod.key.clone())).peekable();
@@ -90,7 +90,7 @@ impl View for Pods {
     }
 }
 
-fn pending<'a>(state: &'a State, item: &Item) -> Option<&'a PendingWorkload> {
+fn pending<'a>(state: &'a State, item: &Item) -> Option<&'a PendingReport> {
     let Item::Other(key) = item else { return None };
     state.kept.get::<Pending>()?.0.get(key)
 }

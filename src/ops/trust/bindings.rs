@@ -2,9 +2,11 @@
 
 use foldhash::HashMap;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Subject};
-use serde::Serialize;
 
-use crate::cluster::{Api, ApiError, list};
+use crate::{
+    analysis::trust::{Grant, Holder},
+    cluster::{Api, ApiError, list},
+};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const WRITES: &[&str] = &["update", "patch"];
@@ -49,24 +51,6 @@ const TOO_MUCH_FOR_A_NODE: [Power; 7] = [
         verbs: &["create", "update", "patch"],
     },
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Holder {
-    Nodes,
-    ServiceAccount,
-}
-
-/// What one ClusterRoleBinding gives one subject.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Grant {
-    pub holder: Holder,
-    pub binding: String,
-    pub role: String,
-    /// `Group system:nodes`, or `ServiceAccount NAMESPACE/NAME`.
-    pub subject: String,
-    pub may: Vec<&'static str>,
-}
 
 pub(super) async fn grants(api: &Api) -> Result<Vec<Grant>, ApiError> {
     let (bindings, roles) = tokio::try_join!(

@@ -1,12 +1,13 @@
 //! What stops a node from awarding itself a label, as one answer.
 
-use std::fmt;
-
 use serde::Serialize;
 
-use super::{Answer, Check, Grant, Holder, admission, bindings};
+use super::{Answer, Check, admission, bindings};
 use crate::{
-    analysis::{Evidence, Finding},
+    analysis::{
+        About, Evidence, Facts, Finding,
+        trust::{Grant, Holder},
+    },
     cluster::Api,
     model::{Node, Severity},
     report::{Remark, Tone},
@@ -86,31 +87,17 @@ impl Guards {
 
     /// The holes that are known to be open. None of them says who wrote anything, so none has evidence of that.
     pub fn findings(&self) -> Vec<Finding> {
-        let finding = |kind, message: String| Finding {
-            evidence: Some(Evidence::None),
-            ..Finding::new(kind, Severity::Warning, message)
-        };
+        let finding = |facts| Finding { evidence: Some(Evidence::None), ..Finding::new(Severity::Warning, facts) };
         let mut findings = Vec::new();
         if self.node_restriction.answer == Answer::No {
-            let message = "NodeRestriction is off, so a node can set any label on any node";
-            findings.push(Finding {
-                details: vec![Remark::plain("because", &self.node_restriction.because)],
-                fix: Some("# add NodeRestriction to kube-apiserver's --enable-admission-plugins".into()),
-                ..finding("node-restriction-off", message.into())
-            });
+            findings.push(finding(Facts::NodeRestrictionOff { because: self.node_restriction.because.clone() }));
         }
-        findings.extend(self.grants.iter().flatten().map(|grant| match grant.holder {
-            Holder::Nodes => finding("node-binding", grant.to_string()),
-            Holder::ServiceAccount => finding("status-binding", grant.to_string()),
-        }));
+        for grant in self.grants.iter().flatten().cloned() {
+            let about = About::Name(format!("{} {}", grant.binding, grant.subject).into());
+            let facts =
+                if grant.holder == Holder::Nodes { Facts::NodeBinding(grant) } else { Facts::StatusBinding(grant) };
+            findings.push(finding(facts).about(about));
+        }
         findings
-    }
-}
-
-impl fmt::Display for Grant {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { binding, role, subject, may, holder } = self;
-        let labels = if *holder == Holder::ServiceAccount { ", and with it any label" } else { "" };
-        write!(f, "ClusterRoleBinding {binding} (role {role}) lets {subject} {}{labels}", may.join(", "))
     }
 }

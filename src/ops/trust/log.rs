@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 use serde::{Serialize, de::IgnoredAny};
 
-use crate::analysis::trust::Ledger;
+use crate::analysis::trust::AuditTrail;
 
 /// An API server takes requests of 3 MiB, but an event can hold the answer to a list.
 const LARGEST_EVENT: usize = 64 << 20;
@@ -32,7 +32,7 @@ pub enum LogError {
 }
 
 /// Holds one event at a time. A line that cannot be read costs only that line.
-pub fn read_log(text: impl Read, ledger: &mut Ledger) -> Result<LogSummary, LogError> {
+pub fn read_log(text: impl Read, ledger: &mut AuditTrail) -> Result<LogSummary, LogError> {
     let mut input = BufReader::with_capacity(BUFFER, text);
     let mut sink = Sink { ledger, summary: LogSummary::default() };
     let mut line = Vec::new();
@@ -71,7 +71,7 @@ fn opens_a_document(start: &[u8]) -> bool {
 }
 
 struct Sink<'a> {
-    ledger: &'a mut Ledger,
+    ledger: &'a mut AuditTrail,
     summary: LogSummary,
 }
 

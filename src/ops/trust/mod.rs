@@ -8,6 +8,5 @@ mod log;
 
 pub use act::{remove_label, vouch};
 pub use admission::{Answer, Check};
-pub use bindings::{Grant, Holder};
 pub use guards::{Guards, guards};
 pub use log::{LogError, LogSummary, read_log};

@@ -3,6 +3,7 @@
 mod body;
 mod event;
 mod incidents;
-mod ledger;
+mod trail;
 
-pub use ledger::{Coverage, Ledger};
+pub use incidents::{Logged, LoggedWrite};
+pub use trail::{AuditTrail, Coverage};

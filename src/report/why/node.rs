@@ -4,14 +4,16 @@ use std::slice;
 
 use crate::{
     analysis::{
-        conditions::{describe, flaps},
-        findings::{knows_the_rules, misspelling, orphan_reason, startup_taint_owner},
-        kubectl::{self, kubectl},
-        placement::is_other_taint,
-        reporters::report_on,
+        ConditionState, ReporterState, ReporterStatus,
+        findings::{enforcement::controller_namespace, taints::startup_taint_owner, unreported::misspelling},
+        flaps, held_by, is_other_taint, knows_the_rules, orphan_reason,
     },
     gate::{Standing, Verdict, checks, evaluate, held_since},
-    model::{Cluster, Effect, Kind, MAX_HELD, Node, Policy, Remark, Rule, Str, Time, Tone, age, some_of},
+    model::{Cluster, Effect, Kind, MAX_HELD, Node, Policy, Rule, Str, Time, age, some_of},
+    report::{
+        Remark, Tone, conditions, finding,
+        kubectl::{self, kubectl},
+    },
 };
 
 #[derive(Clone, Debug, Default)]
@@ -32,18 +34,14 @@ enum Urgency {
 
 /// An explanation under way.
 #[derive(Default)]
-pub(super) struct Story {
+pub(super) struct Explanation {
     pub remarks: Vec<Remark>,
     fixes: Vec<(Urgency, String)>,
 }
 
-pub fn held_by<'a>(cluster: &'a Cluster, node: &'a Node) -> impl Iterator<Item = &'a Rule> {
-    cluster.rules.values().map(AsRef::as_ref).filter(|rule| rule.holds(node))
-}
-
 pub fn why_node(cluster: &Cluster, node: &Node, now: Time) -> WhyNode {
     let held_by: Vec<_> = held_by(cluster, node).map(|rule| rule.name.clone()).collect();
-    let mut story = Story::default();
+    let mut explanation = Explanation::default();
     let mut rules: Vec<_> = cluster.rules.values().filter(|rule| rule.selects(node)).collect();
     rules.sort_by_key(|rule| (!held_by.contains(&rule.name), rule.spec.dry_run));
     let gated = node.taints.iter().any(|taint| taint.is_readiness());
@@ -54,31 +52,31 @@ pub fn why_node(cluster: &Cluster, node: &Node, now: Time) -> WhyNode {
         (true, true) if rules.is_empty() => ("no rule selects it".into(), Tone::Plain),
         (true, _) => ("no rule holds it".into(), Tone::Good),
     };
-    story.say("node", format!("{}: {state}", node.name), tone);
+    explanation.say("node", format!("{}: {state}", node.name), tone);
     if !node.is_ready() {
         let status = node.condition("Ready").map_or("absent", |ready| ready.status.as_str());
-        story.say("kubelet", format!("Ready is {status}"), Tone::Bad);
+        explanation.say("kubelet", format!("Ready is {status}"), Tone::Bad);
     }
     for rule in rules {
-        story.rule(cluster, rule, node, true, now);
+        explanation.rule(cluster, rule, node, true, now);
     }
-    story.orphans(cluster, node);
+    explanation.orphans(cluster, node);
     for taint in node.taints.iter().filter(|taint| is_other_taint(node, taint)) {
         let (whose, tone) = match startup_taint_owner(taint) {
             Some(owner) => (format!("a startup taint, for {owner} to lift"), Tone::Warning),
             None if taint.effect == Effect::PreferNoSchedule => ("it only ranks nodes".into(), Tone::Quiet),
             None => ("not a readiness taint".into(), Tone::Plain),
         };
-        story.say("taint", format!("{taint}: {whose}"), tone);
+        explanation.say("taint", format!("{taint}: {whose}"), tone);
     }
     if node.cordoned {
-        story.say("cordon", "cordoned, so new pods stay off", Tone::Warning);
-        story.fixes.push((Urgency::Aside, kubectl(["uncordon", &node.name])));
+        explanation.say("cordon", "cordoned, so new pods stay off", Tone::Warning);
+        explanation.fixes.push((Urgency::Aside, kubectl(["uncordon", &node.name])));
     }
-    WhyNode { held_by, fix: story.fix(), remarks: story.remarks }
+    WhyNode { held_by, fix: explanation.fix(), remarks: explanation.remarks }
 }
 
-impl Story {
+impl Explanation {
     pub fn say(&mut self, label: &str, text: impl Into<String>, tone: Tone) {
         self.remarks.push(Remark::new(label, text, tone));
     }
@@ -103,7 +101,7 @@ impl Story {
         );
         if verdict.held && verdict.standing == Standing::Met && rule.is_enforcing() && cluster.live_lease(now).is_none()
         {
-            self.fixes.push((Urgency::Lead, crate::analysis::findings::enforcer_fix(cluster)));
+            self.fixes.push((Urgency::Lead, kubectl::start_controller(controller_namespace(cluster).as_ref())));
         }
         if let Some(failure) = rule.record.failed.iter().find(|failure| failure.node_name == node.name) {
             self.say("failed", format!("the controller's write: {}", failure.cause()), Tone::Bad);
@@ -118,17 +116,20 @@ impl Story {
                 (false, true) => Tone::Bad,
                 (false, false) => Tone::Quiet,
             };
-            self.say("condition", describe(&check, node, now) + &flapping, tone);
-            let near = check.condition.is_none().then(|| misspelling(cluster, rule, check.need, &[node])).flatten();
+            self.say("condition", conditions::state(&ConditionState::of(&check, node), now) + &flapping, tone);
+            let near = if check.condition.is_none() { misspelling(cluster, rule, check.need, &[node]) } else { None };
             if let Some(near) = &near {
-                self.say("", format!("the node does report {}", near.describe()), Tone::Warning);
+                self.say("", format!("the node does report {}", conditions::meant_name(near)), Tone::Warning);
             }
-            let report = report_on(cluster, rule, check.need, node);
-            self.remarks.push(report.remark);
+            let reporter = ReporterStatus::of(cluster, rule, check.need, node);
+            self.remarks.push(conditions::reporter(&reporter));
             if matters && !check.met && !rule.spec.dry_run {
-                self.fixes.extend(near.map(|near| (Urgency::Cure, near.fix(check.need))));
-                self.fixes
-                    .extend(report.fix.map(|fix| (if report.locked_out { Urgency::Cure } else { Urgency::Lead }, fix)));
+                self.fixes.extend(near.map(|near| (Urgency::Cure, conditions::meant_entry(&near))));
+                let locked_out = matches!(reporter.state, ReporterState::LockedOut { .. });
+                self.fixes.push((
+                    if locked_out { Urgency::Cure } else { Urgency::Lead },
+                    conditions::reporter_fix(&reporter),
+                ));
             }
         }
     }
@@ -136,7 +137,7 @@ impl Story {
     pub fn orphans(&mut self, cluster: &Cluster, node: &Node) {
         for taint in &node.taints {
             let Some(reason) = orphan_reason(cluster, node, taint) else { continue };
-            self.say("taint", format!("{taint}: {reason}"), Tone::Warning);
+            self.say("taint", format!("{taint}: {}", finding::orphan_reason(&reason)), Tone::Warning);
             if knows_the_rules(cluster) {
                 self.fixes.push((Urgency::Lead, kubectl::untaint(slice::from_ref(&node.name), taint)));
             }

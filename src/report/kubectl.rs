@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::model::{DaemonSet, Key, Str, Taint, count, printable};
+use crate::{
+    analysis::ReporterSummary,
+    model::{Key, Str, Taint, count, printable},
+};
 
 /// Beyond this a command is too long to read before running it.
 const MOST_NODES: usize = 50;
@@ -24,18 +27,18 @@ pub fn untaint(nodes: &[Str], taint: &Taint) -> String {
 }
 
 /// A merge patch would replace the tolerations that it has, so this appends.
-pub fn tolerate<'a>(set: &DaemonSet, taints: impl IntoIterator<Item = &'a Taint>) -> String {
+pub fn tolerate(reporter: &ReporterSummary, taints: &[Taint]) -> String {
     let path = "/spec/template/spec/tolerations";
-    let mut keys: Vec<_> = taints.into_iter().map(|taint| &taint.key).collect();
+    let mut keys: Vec<_> = taints.iter().map(|taint| &taint.key).collect();
     keys.sort();
     keys.dedup();
     let tolerations = keys.into_iter().map(|key| json!({"key": key, "operator": "Exists"}));
-    let patch = if set.has_tolerations {
+    let patch = if reporter.has_tolerations {
         tolerations.map(|value| json!({"op": "add", "path": format!("{path}/-"), "value": value})).collect()
     } else {
         json!([{"op": "add", "path": path, "value": tolerations.collect::<Vec<_>>()}])
     };
-    let Key { namespace, name } = &set.key;
+    let Key { namespace, name } = &reporter.daemon_set;
     kubectl(["-n", namespace, "patch", "daemonset", name, "--type", "json", "-p", &patch.to_string()])
 }
 
@@ -45,6 +48,15 @@ pub fn logs(pod: &Key) -> String {
 
 pub fn describe_pod(pod: &Key) -> String {
     kubectl(["-n", &pod.namespace, "describe", "pod", &pod.name])
+}
+
+pub fn on_daemon_set(verb: &str, reporter: &ReporterSummary) -> String {
+    kubectl(["-n", &reporter.daemon_set.namespace, verb, "daemonset", &reporter.daemon_set.name])
+}
+
+/// How to get a controller running, given where one last ran in the cluster.
+pub fn start_controller(namespace: Option<&Str>) -> String {
+    namespace.map_or("nodegate --controller".into(), |namespace| kubectl(["-n", namespace, "get", "pods"]))
 }
 
 pub fn pods_on(node: &str) -> String {

@@ -2,6 +2,8 @@
 
 use std::iter;
 
+use crate::model::Severity;
+
 /// How a piece of text should strike the reader. Themes give each a style.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {
@@ -13,6 +15,16 @@ pub enum Tone {
     Bad,
     /// Something to copy: a command or a piece of YAML.
     Code,
+}
+
+impl From<Severity> for Tone {
+    fn from(severity: Severity) -> Self {
+        match severity {
+            Severity::Info => Self::Plain,
+            Severity::Warning => Self::Warning,
+            Severity::Error => Self::Bad,
+        }
+    }
 }
 
 /// A labelled line. The label is a short word, or empty to continue the line above.
@@ -41,4 +53,9 @@ impl Remark {
         let labels = iter::once(label).chain(iter::repeat(""));
         labels.zip(lines).map(|(label, (text, tone))| Self::new(label, text, tone))
     }
+}
+
+/// A fix as remarks, one for each of its lines.
+pub fn fix_remarks(fix: &str) -> impl Iterator<Item = Remark> {
+    Remark::block("fix", fix.lines().map(|line| (line, Tone::Code)))
 }

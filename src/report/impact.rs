@@ -5,19 +5,39 @@ use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 use chrono::TimeDelta;
 use foldhash::HashMap;
 
-use super::{BlastRadius, Capacity, Part, PodImpact, Replacement};
+use super::{Remark, Tone, describe, fix_remarks};
 use crate::{
-    analysis::fix_remarks,
-    model::{Effect, HOLD_AFTER, MAX_HELD, Pod, Remark, Tone, Workload, age, count, some_of},
+    analysis::{BlastRadius, Capacity, Part, PodImpact, Replacement},
+    model::{Effect, HOLD_AFTER, MAX_HELD, Pod, Workload, age, count, some_of},
 };
 
 /// How many names a line shows.
 const NAMES: usize = 4;
 
 impl BlastRadius {
+    /// Why enforcing should take more than a key press.
+    pub fn dangers(&self) -> Vec<String> {
+        let eviction = match &self.pods {
+            None => Some("its taint evicts, and pods could not be read".to_owned()),
+            Some(pods) => match (pods.live().count(), pods.maybe().count()) {
+                (0, 0) => None,
+                (0, maybe) => Some(format!("it may evict {}", count(maybe, "pod"))),
+                (sure, _) => Some(format!("it evicts {}", count(sure, "pod"))),
+            },
+        };
+        let deadlocks = self
+            .deadlocks
+            .iter()
+            .map(|finding| format!("it deadlocks: {}", describe(finding.clone(), self.now).message));
+        let most =
+            self.holds_most().then(|| format!("it holds {} of {}", self.held, count(self.selected, "selected node")));
+        eviction.into_iter().chain(deadlocks).chain(most).collect()
+    }
+
     pub fn remarks(&self) -> Vec<Remark> {
         let mut remarks = Vec::new();
         for deadlock in &self.deadlocks {
+            let deadlock = describe(deadlock.clone(), self.now);
             remarks.push(Remark::new("deadlock", &deadlock.message, Tone::Bad));
             remarks.extend(deadlock.fix.iter().flat_map(|fix| fix_remarks(fix)));
         }

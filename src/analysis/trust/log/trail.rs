@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::{
     body::{Body, Edit, Intent, Setting, Taints},
     event::{self, Reading, Verb, Write},
-    incidents::{Deed, Incidents},
+    incidents::{IncidentKind, Incidents},
 };
 use crate::{
     analysis::{
@@ -21,7 +21,7 @@ use crate::{
     model::{Cluster, Node, Str, Taint, Time},
 };
 
-pub struct Ledger {
+pub struct AuditTrail {
     trusted_prefixes: Vec<String>,
     /// The labels that rules select on: a node that drops one leaves the gate.
     pub(super) gate_labels: HashSet<Str>,
@@ -64,7 +64,7 @@ struct Claim {
     time: Time,
 }
 
-impl Ledger {
+impl AuditTrail {
     pub fn new(cluster: &Cluster, trusted_prefixes: &[String]) -> Self {
         Self {
             trusted_prefixes: trusted_prefixes.to_vec(),
@@ -120,37 +120,42 @@ impl Ledger {
             None => self.accepted(&act, node, body),
         };
         if source == Source::OtherNode {
-            deeds.push(if write.refusal.is_some() { Deed::DeniedOtherNode } else { Deed::WroteOtherNode });
+            deeds.push(if write.refusal.is_some() {
+                IncidentKind::DeniedOtherNode
+            } else {
+                IncidentKind::WroteOtherNode
+            });
         }
-        for deed in deeds {
-            self.incidents.add(deed, node, act.origin(source), time, write.refusal.as_deref());
+        for kind in deeds {
+            self.incidents.add(kind, node, act.origin(source), time, write.refusal.as_deref());
         }
     }
 
     /// NodeRestriction names the labels in its refusal, which is all that a Metadata-level log has.
-    fn refused(&self, act: &Act, reason: &str, body: Option<&Body>) -> Vec<Deed> {
+    fn refused(&self, act: &Act, reason: &str, body: Option<&Body>) -> Vec<IncidentKind> {
         if act.write.by_node().is_none() {
             return vec![];
         }
         if let Some((_, keys)) =
             reason.split_once("is not allowed to ").and_then(|(_, rest)| rest.split_once("labels: "))
         {
-            return keys.split(',').map(|key| Deed::DeniedKey(Field::Label, Some(key.trim().into()))).collect();
+            return keys.split(',').map(|key| IncidentKind::DeniedKey(Field::Label, Some(key.trim().into()))).collect();
         }
         if reason.contains("is not allowed to modify taints") {
-            return vec![Deed::DeniedTaints];
+            return vec![IncidentKind::DeniedTaints];
         }
         let is_meant = |edit: &&Edit| edit.intent == Intent::Named || act.write.verb == Verb::Create;
         let meant = body.into_iter().flat_map(|body| &body.edits).filter(is_meant);
         let trusted = meant.filter(|edit| self.is_trusted(edit.field, &edit.key));
-        let mut deeds: Vec<_> = trusted.map(|edit| Deed::DeniedKey(edit.field, Some(edit.key.clone()))).collect();
+        let mut deeds: Vec<_> =
+            trusted.map(|edit| IncidentKind::DeniedKey(edit.field, Some(edit.key.clone()))).collect();
         if deeds.is_empty() && reason.contains("bootstrap-completed") {
-            deeds.push(Deed::DeniedKey(Field::Annotation, None));
+            deeds.push(IncidentKind::DeniedKey(Field::Annotation, None));
         }
         deeds
     }
 
-    fn accepted(&mut self, act: &Act, node: &str, body: Option<Body>) -> Vec<Deed> {
+    fn accepted(&mut self, act: &Act, node: &str, body: Option<Body>) -> Vec<IncidentKind> {
         let Some(history) = self.nodes.get_mut(node) else {
             self.nodes.insert(node.into(), History::default());
             return self.accepted(act, node, body);
@@ -184,16 +189,16 @@ impl Ledger {
                 edit.intent == Intent::Named
             };
             if changed && drops && by_node && field == Field::Label {
-                deeds.push(Deed::Dropped(key));
+                deeds.push(IncidentKind::Dropped(key));
             } else if changed && !drops && trusted && source.is_flagged() {
-                deeds.push(Deed::Applied(field, key, source));
+                deeds.push(IncidentKind::Applied(field, key, source));
             }
         }
         // The server ignores both the spec and managedFields in a write to the status.
         if act.write.route != Route::Status {
             let changed = body.taints.is_some_and(|taints| history.set_taints(taints, in_order, self.logs_others));
-            deeds.extend((by_node && changed && !registers).then_some(Deed::ChangedTaints));
-            deeds.extend((by_node && body.rewrites_owners).then_some(Deed::RewroteOwners));
+            deeds.extend((by_node && changed && !registers).then_some(IncidentKind::ChangedTaints));
+            deeds.extend((by_node && body.rewrites_owners).then_some(IncidentKind::RewroteOwners));
         }
         history.complete |= in_order && body.name.is_some();
         history.latest = history.latest.max(act.time);
