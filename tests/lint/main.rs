@@ -1,4 +1,4 @@
-//! The lint, the editor and replacing a rule.
+//! The lint, and replacing a rule.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
@@ -6,32 +6,8 @@
 mod support;
 
 mod command;
-mod editor;
-mod files;
 mod reading;
 mod replace;
 mod server;
 
-/// A rule with nothing wrong.
-const PLAIN: &str = r#"apiVersion: readiness.node.x-k8s.io/v1alpha1
-kind: NodeReadinessRule
-metadata:
-  name: disk
-spec:
-  conditions:
-    - type: example.com/DiskReady
-      requiredStatus: "True"
-  taint:
-    key: readiness.k8s.io/disk
-    effect: NoSchedule
-  enforcementMode: continuous
-  nodeSelector:
-    matchLabels:
-      pool: storage
-"#;
-
-/// [`PLAIN`] with one piece changed.
-fn plain_with(from: &str, to: &str) -> String {
-    assert!(PLAIN.contains(from), "{from}");
-    PLAIN.replacen(from, to, 1)
-}
+use support::{PLAIN, plain_with};

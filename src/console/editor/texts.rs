@@ -1,11 +1,12 @@
 //! The texts that the editor starts from.
 
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_saphyr::FlowSeq;
+
 use crate::{
-    lint::{healthy_status, slug, written},
-    model::{
-        Effect, Mode, Node, POOL_LABELS, READINESS_PREFIX, RULE_API_VERSION, RULE_KIND, Requirement, Rule, Selector,
-        Status, stamp,
-    },
+    lint::{healthy_status, slug},
+    model::{Effect, Mode, Node, POOL_LABELS, READINESS_PREFIX, Rule, Status},
 };
 
 /// Names and texts.
@@ -18,39 +19,31 @@ pub const TEMPLATES: [(&str, &str); 4] = [
 
 /// The rule as a person would write it, quoted wherever kubectl needs it.
 pub fn text_of_rule(rule: &Rule) -> String {
-    let spec = &rule.spec;
-    let mut lines = vec![format!("apiVersion: {RULE_API_VERSION}"), format!("kind: {RULE_KIND}"), "metadata:".into()];
-    let entry = |indent: &str, key: &str, value: &str| format!("{indent}{}: {}", written(key), written(value));
-    lines.push(entry("  ", "name", &rule.name));
-    for (name, entries) in [("labels", &rule.labels), ("annotations", &rule.annotations)] {
-        lines.extend((!entries.is_empty()).then(|| format!("  {name}:")));
-        lines.extend(entries.iter().map(|(key, value)| entry("    ", key, value)));
-    }
-    lines.extend(["spec:".into(), "  conditions:".into()]);
-    for need in &spec.conditions {
-        lines.push(entry("    - ", "type", &need.kind));
-        lines.push(entry("      ", "requiredStatus", need.required_status.as_str()));
-        lines.extend(need.default_status.iter().map(|status| entry("      ", "defaultStatus", status.as_str())));
-    }
-    lines.extend(spec.condition_policy.map(|policy| format!("  conditionPolicy: {policy}")));
-    lines.extend(["  taint:".into(), entry("    ", "key", &spec.taint.key)]);
-    lines.extend((!spec.taint.value.is_empty()).then(|| entry("    ", "value", &spec.taint.value)));
-    lines.push(entry("    ", "effect", spec.taint.effect.as_str()));
-    lines.extend(spec.taint.time_added.map(|time| entry("    ", "timeAdded", &stamp(time))));
-    lines.push(format!("  enforcementMode: {}", spec.enforcement_mode));
+    let options = serde_saphyr::ser_options! { compact_list_indent: false, prefer_block_scalars: false };
+    let yaml = serde_saphyr::to_string_with_options(&Styled(&rule.manifest()), options).unwrap_or_default();
+    BIDI.chars().fold(yaml, |yaml, c| yaml.replace(&format!("\\0{c}"), &format!("\\u{:04x}", u32::from(c))))
+}
 
-    let Selector { match_labels, match_expressions } = &spec.node_selector;
-    lines.push(if spec.node_selector.is_empty() { "  nodeSelector: {}" } else { "  nodeSelector:" }.into());
-    lines.extend((!match_labels.is_empty()).then(|| "    matchLabels:".into()));
-    lines.extend(match_labels.iter().map(|(key, value)| entry("      ", key, value)));
-    lines.extend((!match_expressions.is_empty()).then(|| "    matchExpressions:".into()));
-    for Requirement { key, operator, values } in match_expressions {
-        lines.extend([entry("      - ", "key", key), entry("        ", "operator", operator)]);
-        let values: Vec<_> = values.iter().map(|value| written(value)).collect();
-        lines.extend((!values.is_empty()).then(|| format!("        values: [{}]", values.join(", "))));
+/// These reorder the text around them, and serde_saphyr leaves them raw. A NUL before each makes it use double quotes,
+/// inside which the pair can be replaced with an escape.
+const BIDI: &str = "\u{202a}\u{202b}\u{202c}\u{202d}\u{202e}\u{2066}\u{2067}\u{2068}\u{2069}";
+
+/// Puts a list of words on one line, and the NUL before each of [`BIDI`].
+struct Styled<'a>(&'a Value);
+
+impl Serialize for Styled<'_> {
+    fn serialize<S: Serializer>(&self, yaml: S) -> Result<S::Ok, S::Error> {
+        let marked = |text: &str| BIDI.chars().fold(text.to_owned(), |text, c| text.replace(c, &format!("\0{c}")));
+        match self.0 {
+            Value::String(text) => marked(text).serialize(yaml),
+            Value::Array(words) if words.iter().all(Value::is_string) => {
+                FlowSeq(words.iter().map(Styled).collect::<Vec<_>>()).serialize(yaml)
+            }
+            Value::Array(items) => yaml.collect_seq(items.iter().map(Styled)),
+            Value::Object(fields) => yaml.collect_map(fields.iter().map(|(key, value)| (marked(key), Styled(value)))),
+            other => other.serialize(yaml),
+        }
     }
-    lines.extend(spec.dry_run.then(|| "  dryRun: true".into()));
-    lines.join("\n") + "\n"
 }
 
 /// A dry run for the node's pool. With no `condition`, it takes one that is not the kubelet's, if the node has one.

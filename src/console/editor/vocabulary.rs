@@ -30,7 +30,7 @@ pub(super) struct Pairs {
 impl Vocabulary {
     pub fn of(cluster: &Cluster) -> Self {
         let nodes = || cluster.nodes.values();
-        let statuses = nodes().flat_map(|node| &node.conditions).map(|it| (&it.kind, it.status.as_str()));
+        let statuses = nodes().flat_map(|node| &node.conditions).map(|seen| (&seen.kind, seen.status.as_str()));
         let taints = nodes().flat_map(|node| &node.taints).filter(|taint| taint.is_readiness());
         let mut conditions = Pairs::count(statuses);
         for kind in cluster.daemon_sets.values().flat_map(|set| &set.reports) {

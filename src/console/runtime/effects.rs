@@ -54,11 +54,17 @@ impl Console {
             Effect::ListContexts => return self.list_contexts().await,
             Effect::LogIn => return self.log_in().await,
             Effect::LoadTheme(name) => return self.load_theme(name).await,
-            Effect::Copy(text) => self.screen.iter().try_for_each(|screen| screen.copy(&text))?,
+            Effect::Copy(text) => {
+                if let Some(screen) = &self.screen {
+                    screen.copy(&text)?;
+                }
+            }
             Effect::Redraw => {
                 // Resizing clears, and unlike `clear` it does not ask the terminal where its cursor is.
                 let area = ratatui::layout::Rect::from((ratatui::layout::Position::ORIGIN, self.state.size));
-                self.screen.iter_mut().try_for_each(|screen| screen.terminal.resize(area))?;
+                if let Some(screen) = &mut self.screen {
+                    screen.terminal.resize(area)?;
+                }
             }
             Effect::ListDrafts => return Ok(self.drafts.list().await),
             Effect::KeepDraft(id, text) => self.drafts.keep(id, text),

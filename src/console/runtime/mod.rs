@@ -123,7 +123,8 @@ impl Console {
                 self.handle(message).await?;
             }
             // Keys that came in a burst share one frame.
-            while let Some(screen) = self.screen.as_mut().filter(|_| !self.ending.is_cancelled())
+            while !self.ending.is_cancelled()
+                && let Some(screen) = &mut self.screen
                 && let Poll::Ready(Some(event)) = futures::poll!(screen.events.next())
             {
                 self.handle(Message::Terminal(event.wrap_err("cannot read the terminal")?)).await?;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use nodegate::{
     console::editor::{Command, Editor, Origin, Palette, TEMPLATES, Vocabulary, text_for_node, text_of_rule},
+    lint::{Linter, Reading, Strictness},
     model::{Cluster, Node, Rule},
 };
-use proptest::prelude::*;
+use proptest::prelude::{ProptestConfig, prop, prop_assert_eq, proptest};
 use ratatui::{
     Terminal,
     backend::TestBackend,
@@ -15,7 +16,11 @@ use ratatui::{
 };
 use serde_json::json;
 
-use crate::{PLAIN, plain_with, reading::lint, support};
+use crate::support::{self, PLAIN, plain_with};
+
+fn lint(text: &str) -> Reading {
+    Linter::new(Strictness::AsKubectl).read(text)
+}
 
 fn node(name: &str, pool: &str, conditions: &[(&str, &str)]) -> Node {
     serde_json::from_value(support::node(name, &[("pool", pool), ("gpu", "true")], conditions)).unwrap()
@@ -202,6 +207,25 @@ fn starting_texts_are_clean_dry_runs() {
     }
     assert!(for_node[1..].iter().all(|text| text.contains("requiredStatus: \"False\"")));
     insta::assert_snapshot!(for_node[0]);
+}
+
+#[test]
+fn cluster_text_stays_text_in_keys_and_values() {
+    let long = "a word ".repeat(40);
+    let steering = ["a\u{202e}b", "\u{2066}", "\\0\u{202a}\0\u{2069}", "\x1b[2J", "a\nb\n", "a\u{2028}b", "\u{feff}a"];
+    let typed = ["y", "Off", "~", "1_000", "0o17", "0B1", "+.INF", "1e3", "0X_f", "1.", "<<", "=", "2026-01-01"];
+    let structural = ["a: b", "a #b", "a, b]", "- a", "? a", "*a", "!a", " a ", "---", "a:", &long];
+    for word in steering.into_iter().chain(typed).chain(structural) {
+        let expressions = json!([{"key": word, "operator": "In", "values": [word, word]}]);
+        let patch = json!({
+            "metadata": {"annotations": {"note": word}},
+            "spec": {"nodeSelector": {"matchLabels": {word: word}, "matchExpressions": expressions}},
+        });
+        let rule: Rule = serde_json::from_value(support::merged(lint(PLAIN).rules[0].manifest(), patch)).unwrap();
+        let text = text_of_rule(&rule);
+        assert_eq!(nodegate::model::printable_lines(&text), text);
+        assert_eq!(lint(&text).rules, [rule], "{text}");
+    }
 }
 
 proptest! {

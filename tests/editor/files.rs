@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use nodegate::console::editor::{Drafts, FileText, Overwrite, Save, SaveOutcome};
 
-use crate::{PLAIN, support::eventually};
+use crate::support::{PLAIN, eventually};
 
 fn mode(path: &Path) -> u32 {
     path.metadata().unwrap().permissions().mode() & 0o777
