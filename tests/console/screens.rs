@@ -2,8 +2,8 @@
 
 use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use nodegate::{
-    console::{Effect, Message},
-    model::{Cause, Change, Key, Kind, Node, Outage, Touched},
+    console::{Effect, KEYMAPS, Message, view_names},
+    model::{Cause, Change, Key, Kind, Node, Outage, Subject, Touched, What},
 };
 use serde_json::{Value, json};
 
@@ -122,6 +122,33 @@ fn the_selection_follows_the_node_and_the_timeline_tells_why_it_moved() {
     driver.keys("2j").put::<Node>(agent("c", "False", false)).put::<Node>(agent("c", "False", true));
     assert!(driver.selected().starts_with("▸ b "), "{}", driver.screen());
     insta::assert_snapshot!(driver.keys("6").screen());
+}
+
+#[test]
+fn the_timeline_keeps_its_filter_and_its_cursor_as_entries_come_and_go() {
+    let mut driver = Driver::new(cluster_of(&[agent("a", "True", false)], &[]), 120, 24);
+    let record = |driver: &mut Driver, numbers: std::ops::Range<usize>| {
+        for number in numbers {
+            let text = format!("{} {number}.", if number % 2 == 0 { "even" } else { "odd" });
+            driver.cluster.timeline.as_mut().unwrap().record(now(), Subject::Cluster, What::Notice(text));
+        }
+        driver.show(Touched::default());
+    };
+    record(&mut driver, 0..10);
+    record(driver.keys("6/odd<enter>j"), 10..14);
+    assert!(driver.shows("odd 13.").lacks("even").selected().ends_with("odd 7."), "{}", driver.screen());
+    // The timeline holds 5,000 entries.
+    record(&mut driver, 14..5010);
+    assert!(driver.keys("G").selected().ends_with("odd 11."), "{}", driver.screen());
+    assert!(driver.keys("<esc>G").selected().ends_with("even 10."), "{}", driver.screen());
+}
+
+#[test]
+fn every_view_has_a_key_and_a_place_in_the_manual() {
+    for view in view_names() {
+        assert!(KEYMAPS.files[0].1.contains(&format!("\n{} = ", view.name)), "{view:?}");
+        assert!(include_str!("../../docs/keys.md").contains(&format!("| {} |", view.title)), "{view:?}");
+    }
 }
 
 #[test]
