@@ -4,7 +4,8 @@ mod blast;
 mod bootstrap;
 mod conditions;
 mod correlation;
-mod draft;
+mod edit;
+mod enforced_by;
 mod eviction;
 mod finding;
 pub mod findings;
@@ -14,12 +15,14 @@ pub mod trust;
 pub mod why;
 
 pub use blast::{
-    BlastRadius, Breach, Capacity, Eviction, Part, PodImpact, Replacement, Scenario, Steadiness, blast_radius,
+    BlastRadius, Breach, Capacity, Danger, Eviction, Impact, Part, PodImpact, Replacement, Scenario, Steadiness,
+    blast_radius, simulate,
 };
 pub use bootstrap::{BootstrapTime, bootstrap_time};
 pub use conditions::{ConditionState, PATIENCE, Unmet, flaps};
 pub use correlation::Correlation;
-pub use draft::as_enforced;
+pub use edit::{Edit, as_enforced, edited};
+pub use enforced_by::EnforcedBy;
 pub use eviction::{Fate, fate};
 pub use finding::{About, Evidence, Facts, Finding, FindingId, FindingKind, Harm};
 pub use findings::{

@@ -4,7 +4,6 @@ use std::{
     io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
-    sync::Arc,
 };
 
 use color_eyre::eyre::{Result, bail};
@@ -15,7 +14,7 @@ use super::{
     report::{self, FailOn, Format, print, print_json},
 };
 use crate::{
-    analysis::{self, BlastRadius, Eviction, Facts, Finding, PodImpact, Replacement, Scenario, blast_radius},
+    analysis::{self, BlastRadius, Eviction, Facts, Finding, PodImpact, Replacement, Scenario, blast_radius, simulate},
     cluster::{read_text, source_name},
     lint::{Problem, Refuser, read_rules},
     model::{Cluster, Key, Kind, Rule, Severity, Time, printable},
@@ -59,30 +58,32 @@ pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: 
     let now = report::now(&cluster);
     let scenario = if all_fail { Scenario::AllFail } else { Scenario::Now };
 
+    let impact = simulate(&cluster, &scenario.edits(&cluster, &rules), now);
     // The rules of one file go in together, and so can lock each other's reporters out.
-    let mut together = cluster.clone();
-    for rule in &rules {
-        together.rules.insert(rule.name.clone(), Arc::new(analysis::as_enforced(&cluster, rule)));
-    }
-    let (mut radii, mut sections) = (Vec::new(), Vec::new());
-    for rule in &rules {
-        let mut cluster_before = together.clone();
-        cluster_before.rules.extend(cluster.rules.get(&rule.name).map(|old| (old.name.clone(), old.clone())));
-        let radius = blast_radius(&cluster_before, rule, scenario, now);
-        for finding in analysis::rule_findings(&cluster_before, rule, now).into_iter().chain(radius.findings()) {
+    for (rule, radius) in rules.iter().zip(&impact.rules) {
+        let others = rules.iter().filter(|other| other.name != rule.name);
+        let beside = analysis::edited(&cluster, &Scenario::Now.edits(&cluster, others));
+        for finding in analysis::rule_findings(&beside, rule, now).into_iter().chain(radius.findings()) {
             if !findings.contains(&finding) {
                 findings.push(finding);
             }
         }
-        match output {
-            Format::Json => radii.push(as_json(&radius)),
-            Format::Text => sections.push(as_text(&cluster_before, rule, radius, now)),
-        }
     }
     let findings = describe_all(analysis::worst_first(findings), now);
     match output {
-        Format::Json => print_json(&json!({"rules": radii, "findings": findings, "unread": report::unread(&cluster)}))?,
+        Format::Json => {
+            let rules: Vec<_> = impact.rules.iter().take(rules.len()).map(as_json).collect();
+            let (total, unread) = (pods_json(impact.pods.as_deref()), report::unread(&cluster));
+            print_json(&json!({"rules": rules, "total": total, "findings": findings, "unread": unread}))?;
+        }
         Format::Text => {
+            let radii = rules.iter().zip(&impact.rules);
+            let mut sections: Vec<_> =
+                radii.map(|(rule, radius)| as_text(&cluster, rule, radius.clone(), now)).collect();
+            let together = impact.pod_remarks();
+            if impact.rules.len() > 1 && !together.is_empty() {
+                sections.push(format!("All together:\n{}", report::remarks_text(&together)));
+            }
             sections.push(report::findings_text(&findings, now));
             print(report::paragraphs(sections))?;
         }
@@ -131,14 +132,12 @@ fn as_text(cluster: &Cluster, rule: &Rule, mut radius: BlastRadius, now: Time) -
     format!("{}\n{}", printable(&headline), report::remarks_text(&remarks))
 }
 
-/// What rests on pods is null where they could not be read.
 fn as_json(radius: &BlastRadius) -> Value {
-    let pods = |field: &dyn Fn(&PodImpact) -> Value| radius.pods.as_ref().map(field);
-    let breaches = radius.pods.as_ref().and_then(|pods| pods.breached_budgets.as_ref());
     let steadiness = &radius.steadiness;
-    json!({
+    let mut fields = json!({
         "name": radius.rule,
         "scenario": radius.scenario,
+        "needsReplacement": radius.needs_replacement,
         "selected": radius.selected,
         "held": radius.held,
         "toAdd": radius.to_add,
@@ -152,6 +151,19 @@ fn as_json(radius: &BlastRadius) -> Value {
             "lastChange": steadiness.last_change.map(|since| since.at),
             "changedThisHour": steadiness.changed_this_hour,
         },
+        "dangers": radius.dangers().iter().map(ToString::to_string).collect::<Vec<_>>(),
+    });
+    if let (Some(fields), Value::Object(pods)) = (fields.as_object_mut(), pods_json(radius.pods.as_deref())) {
+        fields.extend(pods);
+    }
+    fields
+}
+
+/// Each field is null where pods could not be read.
+fn pods_json(impact: Option<&PodImpact>) -> Value {
+    let pods = |field: &dyn Fn(&PodImpact) -> Value| impact.map(field);
+    let breaches = impact.and_then(|pods| pods.breached_budgets.as_ref());
+    json!({
         "evicted": pods(&|pods| {
             let mut evicted: Vec<_> = pods.evicted.iter().collect();
             evicted.sort_by_key(|eviction| &eviction.pod.key);
@@ -166,7 +178,6 @@ fn as_json(radius: &BlastRadius) -> Value {
         "breachedBudgets": breaches.map(|all| all.iter().map(|breach| &breach.budget).collect::<Vec<_>>()),
         "workloadsAtZero": pods(&|pods| pods.at_zero.iter().map(|it| json!({"kind": it.kind, "name": it.key})).collect()),
         "evictedReporters": pods(&|pods| json!(pods.reporters)),
-        "dangers": radius.dangers(),
     })
 }
 

@@ -8,12 +8,14 @@ use super::{
     Theme,
     editor::{Draft, Save, SaveOutcome},
     item::Item,
-    proposal::{Departure, Outcome, Preview, Proposal},
+    proposal::Departure,
     question::Answer,
 };
+use crate::ops::{Outcome, Preview};
 use crate::{
     controller::Role,
     model::{Cluster, Node, Rule, Subject, Time, Touched, What},
+    ops::Write,
     report::Tone,
 };
 
@@ -27,7 +29,7 @@ pub enum Message {
     UnseenController,
     DraftNotKept(String),
     Version(Option<String>),
-    Performed(Proposal, Outcome),
+    Performed(Write, Outcome),
     /// The server's dry run of a new rule: its warnings, or why it refused.
     Checked(Arc<Rule>, Result<Vec<String>, String>),
     Contexts(Vec<String>),
@@ -53,7 +55,7 @@ pub enum Effect {
     /// Stops hosting, and then goes there.
     Leave(Departure),
     Host,
-    Perform(Proposal, Box<Preview>),
+    Perform(Write, Box<Preview>),
     Check(Arc<Rule>),
     FetchYaml(Item),
     FetchGuards(Option<Arc<Node>>),

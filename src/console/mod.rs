@@ -6,7 +6,6 @@
 mod action;
 mod draw;
 pub mod editor;
-mod enforcer;
 mod filter;
 mod fleet;
 mod fuzzy;

@@ -10,14 +10,14 @@ use indexmap::IndexMap;
 
 use super::{
     editor::Vocabulary,
-    proposal::{Preview, Proposal},
+    proposal::Proposal,
     sheet::{Sheet, Topic},
 };
 use crate::{
     analysis::{self, FindingId},
     gate::outcome,
     model::{Cluster, Rule, Str, Time},
-    ops::replace,
+    ops::Preview,
     report::{self, FindingReport},
 };
 
@@ -90,7 +90,7 @@ impl Question {
             Self::Survey(surveyor) => Answer::Survey((surveyor.compute)(facts)),
             Self::Vocabulary => Answer::Vocabulary(Vocabulary::of(cluster)),
             Self::Rollout(written) => {
-                let is_written = |rule: &Rule| rule.brakes == written.brakes && !replace::is_needed(rule, &written);
+                let is_written = |rule: &Rule| rule.brakes == written.brakes && !rule.needs_replacement_by(&written);
                 let rule = cluster.rules.get(&written.name).filter(|rule| rule.is_enforcing() && is_written(rule));
                 let left = rule.map(|rule| outcome(cluster, rule, *now));
                 Answer::Rollout(written.name.clone(), left.map(|left| left.to_add.len() + left.to_remove.len()))

@@ -14,13 +14,22 @@ pub struct SnapshotLedger {
 }
 
 impl SnapshotLedger {
-    pub fn new<'a>(cluster: &Cluster, rules: impl IntoIterator<Item = &'a Arc<Rule>>) -> Self {
-        let room = rules.into_iter().filter_map(|rule| {
-            let limit = rule.brakes.max_held?;
-            let (selected, held) = selected_and_held(cluster, rule);
-            Some((rule.name.clone(), limit.of(selected).saturating_sub(held)))
+    /// `stays_held` says whether a node that a rule holds goes on taking room under its limit.
+    fn counting<'a>(
+        cluster: &Cluster,
+        rules: impl IntoIterator<Item = &'a Arc<Rule>>,
+        stays_held: impl Fn(&Rule, &Node) -> bool,
+    ) -> Self {
+        let room = rules.into_iter().filter(|rule| rule.is_enforcing()).filter_map(|rule| {
+            let limit = rule.brakes.max_held?.of(cluster.selected_by(rule).count());
+            let held = cluster.nodes.values().filter(|node| rule.holds(node) && stays_held(rule, node)).count();
+            Some((rule.name.clone(), limit.saturating_sub(held)))
         });
         Self { room: room.collect() }
+    }
+
+    pub fn new<'a>(cluster: &Cluster, rules: impl IntoIterator<Item = &'a Arc<Rule>>) -> Self {
+        Self::counting(cluster, rules, |_, _| true)
     }
 
     fn charge(&mut self, plan: &Plan) {
@@ -50,19 +59,11 @@ pub fn selected_and_held(cluster: &Cluster, rule: &Rule) -> (usize, usize) {
 
 /// Where a controller that runs `rules` would take the fleet: the nodes that it would write to or spare, by name.
 pub fn plan_fleet(cluster: &Cluster, rules: &[Arc<Rule>], now: Time) -> Vec<(Arc<Node>, Plan)> {
-    let mut ledger = SnapshotLedger::new(cluster, rules);
     // Releases make room under a limit, and the controller gives that room to the nodes that it had spared.
-    let room_after_releases = rules.iter().filter_map(|rule| {
-        let limit = rule.brakes.max_held?;
-        let stays_held = |node: &&Arc<Node>| {
-            rule.holds(node)
-                && !plan(node, rules, &ledger, now).release.iter().any(|r| r.spec.taint.same_as(&rule.spec.taint))
-        };
-        let held = cluster.nodes.values().filter(stays_held).count();
-        Some((rule.name.clone(), limit.of(selected_and_held(cluster, rule).0).saturating_sub(held)))
+    let before_releases = SnapshotLedger::new(cluster, rules);
+    let mut ledger = SnapshotLedger::counting(cluster, rules, |rule, node| {
+        !plan(node, rules, &before_releases, now).release.iter().any(|other| other.spec.taint.same_as(&rule.spec.taint))
     });
-    ledger.room = room_after_releases.collect();
-
     let mut plans = Vec::new();
     for node in cluster.nodes.values() {
         let plan = plan(node, rules, &ledger, now);
@@ -84,7 +85,7 @@ pub struct Outcome {
 }
 
 /// What `rule` would do if it were enforced now, in place of any rule of the same name and beside the cluster's
-/// other rules. For a rule marked as deleting, what its deletion releases.
+/// other rules. For a rule that is being deleted, what it has yet to release.
 pub fn outcome(cluster: &Cluster, rule: &Rule, now: Time) -> Outcome {
     let sharing =
         cluster.rules.values().filter(|other| other.name != rule.name && other.spec.taint.same_as(&rule.spec.taint));

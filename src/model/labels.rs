@@ -40,6 +40,10 @@ impl Labels {
         self.0.is_empty()
     }
 
+    pub fn without(&self, keys: &[&str]) -> Self {
+        Self(self.0.iter().filter(|(key, _)| !keys.contains(&key.as_str())).cloned().collect())
+    }
+
     /// Decodes only the entries whose key `keep` accepts; the other values are never stored.
     pub fn deserialize_where<'de, D: Deserializer<'de>>(from: D, keep: fn(&str) -> bool) -> Result<Self, D::Error> {
         struct Entries(fn(&str) -> bool);

@@ -59,7 +59,7 @@ pub struct Pod {
     pub created: Option<Time>,
     pub labels: Arc<Labels>,
     pub shape: Arc<Shape>,
-    /// `None` for a bare pod.
+    /// Its controller. `None` for a bare pod, which another kind of owner does not recreate either.
     pub owner: Option<Arc<Workload>>,
     /// Why a container is not running, such as `CrashLoopBackOff`.
     pub waiting: Option<Str>,
@@ -178,7 +178,7 @@ impl From<Wire> for Pod {
             _ => None,
         };
         shape.required.take_if(|_| pinned_to.is_some());
-        let owner = metadata.owner_references.into_iter().flatten().min_by_key(|owner| owner.controller != Some(true));
+        let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
         let owner = owner.map(|owner| Workload::owning(&namespace, owner.kind, owner.name, &metadata.labels));
         let phase = status.phase.unwrap_or_default();
         let ready = status.conditions.iter().flatten().find(|condition| condition.kind == "Ready");

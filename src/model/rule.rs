@@ -77,6 +77,15 @@ pub struct Record {
 }
 
 impl Rule {
+    /// The [`bootstrap_keys`](Self#structfield.bootstrap_keys) of a rule with this uid, name and annotations.
+    pub fn bootstrap_keys(uid: &str, name: &str, annotations: &Labels) -> Vec<Str> {
+        let suffixes = [uid, name].into_iter().chain(annotations.list(BOOTSTRAP_FROM));
+        suffixes
+            .filter(|suffix| !suffix.is_empty())
+            .map(|suffix| format!("{BOOTSTRAP_PREFIX}{suffix}").into())
+            .collect()
+    }
+
     pub fn selects(&self, node: &Node) -> bool {
         !matches!(self.defect, Some(Defect::Selector(_))) && self.spec.node_selector.matches(&node.labels)
     }
@@ -112,6 +121,21 @@ impl Rule {
     pub fn same_intent(&self, other: &Rule) -> bool {
         (&self.uid, &self.spec, &self.annotations, self.deleting)
             == (&other.uid, &other.spec, &other.annotations, other.deleting)
+    }
+
+    /// Whether they differ in more than labels, annotations and `dryRun`, which a patch can change.
+    pub fn needs_replacement_by(&self, new: &Rule) -> bool {
+        self.name != new.name || self.immutable_spec() != new.immutable_spec()
+    }
+
+    /// The spec, without the differences that mean nothing or that may be patched.
+    pub fn immutable_spec(&self) -> RuleSpec {
+        let mut spec = self.spec.clone();
+        spec.conditions.sort_by(|a, b| a.kind.cmp(&b.kind));
+        spec.condition_policy.get_or_insert_default();
+        spec.dry_run = false;
+        spec.taint.time_added = None;
+        spec
     }
 
     /// What a person would keep in a file, and what creates the rule.
@@ -167,11 +191,7 @@ impl From<Wire> for Rule {
                 .filter_map(|writer| Some((writer.manager, writer.time.time()?)))
                 .max_by_key(|write| write.1),
         };
-        let suffixes = [&*metadata.uid, &*metadata.name].into_iter().chain(metadata.annotations.list(BOOTSTRAP_FROM));
-        let bootstrap_keys = suffixes
-            .filter(|suffix| !suffix.is_empty())
-            .map(|suffix| format!("{BOOTSTRAP_PREFIX}{suffix}").into())
-            .collect();
+        let bootstrap_keys = Self::bootstrap_keys(&metadata.uid, &metadata.name, &metadata.annotations);
         let value = &spec.taint.value;
         let defect = (spec.node_selector.defect().map(Defect::Selector))
             .or_else(|| (!unknown.is_empty()).then_some(Defect::Unknown(unknown)))

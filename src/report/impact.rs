@@ -1,37 +1,63 @@
 //! The blast radius in words, with what cannot be undone first.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet, fmt, sync::Arc};
 
 use chrono::TimeDelta;
 use foldhash::HashMap;
 
 use super::{Remark, Tone, describe, fix_remarks};
 use crate::{
-    analysis::{BlastRadius, Capacity, Part, PodImpact, Replacement},
+    analysis::{BlastRadius, Capacity, Danger, Impact, Part, PodImpact, Replacement},
     model::{Effect, HOLD_AFTER, MAX_HELD, Pod, Workload, age, count, some_of},
 };
 
 /// How many names a line shows.
 const NAMES: usize = 4;
 
+impl fmt::Display for Danger<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::PodsUnread => f.write_str("its taint evicts, and pods could not be read"),
+            Self::Evicts(pods) => write!(f, "it evicts {}", count(pods, "pod")),
+            Self::MayEvict(pods) => write!(f, "it may evict {}", count(pods, "pod")),
+            Self::Deadlock { finding, now } => write!(f, "it deadlocks: {}", describe(finding.clone(), now).message),
+            Self::HoldsMost { held, selected } => write!(f, "it holds {held} of {}", count(selected, "selected node")),
+        }
+    }
+}
+
+impl Impact {
+    /// What all of its rules together do to pods. Empty if no taint evicts.
+    pub fn pod_remarks(&self) -> Vec<Remark> {
+        match &self.pods {
+            None => vec![pods_unread()],
+            Some(pods) if pods.evicted.is_empty() && pods.maybe().next().is_none() => vec![],
+            Some(pods) => [losses(pods), evictions(pods)].concat(),
+        }
+    }
+}
+
+fn pods_unread() -> Remark {
+    Remark::new("evicts", "unknown: pods were not read", Tone::Bad)
+}
+
 impl BlastRadius {
-    /// Why enforcing should take more than a key press.
-    pub fn dangers(&self) -> Vec<String> {
-        let eviction = match &self.pods {
-            None => Some("its taint evicts, and pods could not be read".to_owned()),
-            Some(pods) => match (pods.live().count(), pods.maybe().count()) {
-                (0, 0) => None,
-                (0, maybe) => Some(format!("it may evict {}", count(maybe, "pod"))),
-                (sure, _) => Some(format!("it evicts {}", count(sure, "pod"))),
-            },
-        };
-        let deadlocks = self
-            .deadlocks
-            .iter()
-            .map(|finding| format!("it deadlocks: {}", describe(finding.clone(), self.now).message));
-        let most =
-            self.holds_most().then(|| format!("it holds {} of {}", self.held, count(self.selected, "selected node")));
-        eviction.into_iter().chain(deadlocks).chain(most).collect()
+    /// "would hold 4, evict 12 pods".
+    pub fn summary(&self) -> String {
+        let mut effects = Vec::new();
+        for (verb, nodes) in [("hold", &self.to_add), ("release", &self.to_remove)] {
+            let more = if verb == "hold" && self.held > nodes.len() { " more" } else { "" };
+            effects.extend((!nodes.is_empty()).then(|| format!("{verb} {}{more}", nodes.len())));
+        }
+        match self.evictions() {
+            None if !self.to_add.is_empty() => effects.push("evict an unknown number of pods".into()),
+            Some(pods @ 1..) => effects.push(format!("evict {}", count(pods, "pod"))),
+            _ => {}
+        }
+        if let Some(pods @ 1..) = self.pods.as_ref().map(|pods| pods.maybe().count()) {
+            effects.push(format!("put {} at risk", count(pods, "pod")));
+        }
+        if effects.is_empty() { "would change nothing".into() } else { format!("would {}", effects.join(", ")) }
     }
 
     pub fn remarks(&self) -> Vec<Remark> {
@@ -41,10 +67,15 @@ impl BlastRadius {
             remarks.push(Remark::new("deadlock", &deadlock.message, Tone::Bad));
             remarks.extend(deadlock.fix.iter().flat_map(|fix| fix_remarks(fix)));
         }
-        remarks.extend(self.pods.iter().flat_map(losses));
+        remarks.extend(self.pods.iter().flat_map(|pods| losses(pods)));
+        if self.needs_replacement {
+            let text =
+                "its spec cannot be patched, so the rule must be replaced; the console's editor does that with no gap";
+            remarks.push(Remark::new("replaces", text, Tone::Warning));
+        }
         remarks.extend(self.node_remarks());
         match &self.pods {
-            None => remarks.push(Remark::new("evicts", "unknown: pods were not read", Tone::Bad)),
+            None => remarks.push(pods_unread()),
             Some(pods) if self.taint.effect == Effect::NoExecute => remarks.extend(evictions(pods)),
             Some(_) => {
                 remarks.push(Remark::new("evicts", format!("no pod: the effect is {}", self.taint.effect), Tone::Quiet))
@@ -100,19 +131,20 @@ impl BlastRadius {
     }
 
     fn steadiness_remark(&self) -> Option<Remark> {
-        let it = &self.steadiness;
-        let mut text = format!("{} of {} report", it.reporting, count(self.selected, "node"));
-        if let Some(since) = it.last_change {
+        let steadiness = &self.steadiness;
+        let mut text = format!("{} of {} report", steadiness.reporting, count(self.selected, "node"));
+        if let Some(since) = steadiness.last_change {
             text += &format!(
                 "; last change {} ago, {} changed in the past hour",
                 since.age(self.now),
-                it.changed_this_hour
+                steadiness.changed_this_hour
             );
         }
-        if it.flapping > 0 {
-            text += &format!(", {} flapping", it.flapping);
+        if steadiness.flapping > 0 {
+            text += &format!(", {} flapping", steadiness.flapping);
         }
-        let tone = if it.flapping > 0 || it.reporting < self.selected { Tone::Warning } else { Tone::Plain };
+        let tone =
+            if steadiness.flapping > 0 || steadiness.reporting < self.selected { Tone::Warning } else { Tone::Plain };
         (self.selected > 0).then(|| Remark::new("signal", text, tone))
     }
 }
@@ -141,7 +173,8 @@ fn losses(impact: &PodImpact) -> Vec<Remark> {
     let data = impact.live().map(|eviction| &eviction.pod).filter(|pod| pod.shape.local_data);
     lose("data", data.clone().count(), "pod", "whose emptyDir data is lost", by_workload(data));
     let breaches = impact.breached_budgets.as_deref().unwrap_or_default();
-    let names = breaches.iter().map(|it| format!("{} (needs {}, keeps {})", it.budget, it.needs, it.left));
+    let names =
+        breaches.iter().map(|breach| format!("{} (needs {}, keeps {})", breach.budget, breach.needs, breach.left));
     lose("budgets", breaches.len(), "budget", "will be breached", some_of(names, NAMES));
     let names = impact.at_zero.iter().map(with_namespace);
     lose("at zero", impact.at_zero.len(), "workload", "left with no pod running", some_of(names, NAMES));
@@ -168,7 +201,11 @@ fn evictions(impact: &PodImpact) -> Vec<Remark> {
     if let Some((least, most)) = delays.clone().min().zip(delays.clone().max()) {
         let span = |seconds: u64| age(TimeDelta::seconds(seconds.min(u32::MAX.into()) as i64));
         let when = if least == most { span(least) } else { format!("{} to {}", span(least), span(most)) };
-        let text = format!("{} after {when}: {}", count(delays.count(), "pod"), by_workload(later.map(|it| &it.pod)));
+        let text = format!(
+            "{} after {when}: {}",
+            count(delays.count(), "pod"),
+            by_workload(later.map(|eviction| &eviction.pod))
+        );
         remarks.push(Remark::new("evicts", text, Tone::Warning));
         let caveat = "they tolerate the taint, so a replacement can land on a held node and be evicted again";
         remarks.push(Remark::new("", caveat, Tone::Quiet));

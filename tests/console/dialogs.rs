@@ -2,8 +2,9 @@
 
 use chrono::TimeDelta;
 use nodegate::{
-    console::{Effect, Message, Proposal},
+    console::{Effect, Message},
     model::{Cause, Kind, Node, Outage, Pod, Rule, Touched},
+    ops::Write,
 };
 use serde_json::{Value, json};
 
@@ -29,7 +30,7 @@ fn enforcing(failing: usize) -> Driver {
 }
 
 fn enforced(driver: &mut Driver) -> bool {
-    matches!(driver.effects[..], [Effect::Perform(Proposal::Enforce(_), _)])
+    matches!(driver.effects[..], [Effect::Perform(Write::Enforce(_), _)])
 }
 
 #[test]
@@ -129,9 +130,7 @@ fn a_finding_stays_itself_and_its_key_removes_only_its_taint() {
     let mut driver =
         Driver::new(cluster_of(&[tainted(0, &["a", "gate"]), tainted(1, &["gate"])], &[dry_run()]), 140, 40);
     driver.keys("g").put::<Node>(tainted(2, &["a"])).put::<Node>(tainted(3, &["a"])).keys("Ty");
-    let [Effect::Perform(Proposal::RemoveTaints(nodes), _)] = &driver.effects[..] else {
-        panic!("{}", driver.screen())
-    };
+    let [Effect::Perform(Write::RemoveTaints(nodes), _)] = &driver.effects[..] else { panic!("{}", driver.screen()) };
     let removed =
         nodes.iter().flat_map(|(node, taints)| taints.iter().map(|taint| format!("{} {}", node.name, taint.key)));
     assert_eq!(removed.collect::<Vec<_>>(), ["n0 readiness.k8s.io/gate", "n1 readiness.k8s.io/gate"]);

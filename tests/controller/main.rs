@@ -22,6 +22,7 @@ mod status;
 mod tables;
 mod tap;
 mod unreadable;
+mod what_if;
 mod world;
 mod writes;
 

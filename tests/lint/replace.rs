@@ -347,5 +347,5 @@ fn says_what_changes_and_what_cannot_be_promised() {
 
     let both = |order: [&str; 2], patch| parsed(merged(support::rule("a", &order.map(|it| (it, "True")), &[]), patch));
     let (one, other) = (both(["A", "B"], json!({})), both(["B", "A"], json!({"spec": {"conditionPolicy": "allOf"}})));
-    assert!(!replace::is_needed(&one, &other) && replace::diff(&one, &other).is_empty());
+    assert!(!one.needs_replacement_by(&other) && replace::diff(&one, &other).is_empty());
 }

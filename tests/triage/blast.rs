@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
 use nodegate::{
-    analysis::{BlastRadius, Replacement, Scenario, blast_radius},
+    analysis::{BlastRadius, PodImpact, Replacement, Scenario, blast_radius, simulate},
     model::{Feed, Kind, Unmodelled},
+    ops::Write,
 };
 use serde_json::{Value, json};
 
@@ -22,6 +24,10 @@ fn bad(name: &str) -> Value {
 
 fn radius(objects: &[Value], rule: &Value, scenario: Scenario) -> BlastRadius {
     blast_radius(&cluster(objects), &parse(rule), scenario, now())
+}
+
+fn dangers(radius: &BlastRadius) -> Vec<String> {
+    radius.dangers().iter().map(ToString::to_string).collect()
 }
 
 fn replacements(objects: &[Value]) -> Vec<Replacement> {
@@ -109,7 +115,7 @@ fn a_budget_is_breached_by_evictions_together() {
         let mut objects = vec![good("good", "8"), bad("bad"), budget("web", spec.clone())];
         objects
             .extend([("a", "bad"), ("b", "bad"), ("c", "good")].map(|(name, node)| pod(name, node, "web", json!({}))));
-        let breaches = radius(&objects, &agent(), Scenario::Now).pods.unwrap().breached_budgets.unwrap();
+        let breaches = radius(&objects, &agent(), Scenario::Now).pods.unwrap().breached_budgets.clone().unwrap();
         assert_eq!(!breaches.is_empty(), breached, "{spec}");
     }
 }
@@ -120,7 +126,7 @@ fn pods_that_were_not_read_are_unknown_and_a_danger() {
     *cluster.feed_mut(Kind::Pods) = Feed::default();
     let radius = blast_radius(&cluster, &parse(&agent()), Scenario::Now, now());
     assert_eq!(radius.summary(), "would hold 1, evict an unknown number of pods");
-    assert_eq!(radius.dangers(), ["its taint evicts, and pods could not be read"]);
+    assert_eq!(dangers(&radius), ["its taint evicts, and pods could not be read"]);
     assert_has(&text(&radius.remarks()), "evicts: unknown");
     assert!(radius.capacity.iter().all(|capacity| capacity.unrequested.is_none()));
 }
@@ -131,7 +137,7 @@ fn if_every_node_fails_the_brakes_and_bootstrap_still_hold() {
     let nodes = [good("a", "1"), good("b", "1"), done];
     assert_eq!(radius(&nodes, &agent(), Scenario::Now).summary(), "would change nothing");
     let all = radius(&nodes, &annotated(agent(), "nodegate/hold-after", "1h"), Scenario::AllFail);
-    assert_eq!(all.dangers(), ["it holds 3 of 3 selected nodes"]);
+    assert_eq!(dangers(&all), ["it holds 3 of 3 selected nodes"]);
     assert_eq!((all.capacity[0].before, all.capacity[0].after), (3.0, 0.0));
     let braked = radius(&nodes, &annotated(agent(), "nodegate/max-held", "1"), Scenario::AllFail);
     assert_eq!((braked.to_add.len(), braked.spared.len()), (1, 2));
@@ -201,4 +207,71 @@ fn holding_most_nodes_is_a_finding() {
     };
     assert_eq!(kinds(&[bad("a"), bad("b"), good("c", "8")]), ["holds-most"]);
     assert!(kinds(&[bad("a"), good("c", "8")]).is_empty());
+}
+
+#[test]
+fn rules_that_are_harmless_alone_empty_a_pool_together() {
+    let failing = |name: &str, condition: &str, other: &str| {
+        node(name, &[("pool", "web")], &[(condition, "False"), (other, "True")])
+    };
+    let objects = [
+        failing("a", "A", "B"),
+        failing("b", "B", "A"),
+        pod("web-1", "a", "web", json!({})),
+        pod("web-2", "b", "web", json!({})),
+        budget("web", json!({"minAvailable": 1})),
+    ];
+    let rules = [("first", "A"), ("second", "B")].map(|(name, condition)| parse(&no_execute(rule(name, condition))));
+    let cluster = cluster(&objects);
+    assert_eq!(
+        blast_radius(&cluster, &rules[0], Scenario::Now, now()).pods.unwrap().with(Replacement::Fits).count(),
+        1
+    );
+
+    let impact = simulate(&cluster, &Scenario::Now.edits(&cluster, &rules), now());
+    let harms = |pods: &PodImpact| {
+        (pods.with(Replacement::Stranded).count(), pods.at_zero.len(), pods.breached_budgets.as_ref().map(Vec::len))
+    };
+    assert_eq!(harms(impact.pods.as_ref().unwrap()), (2, 1, Some(1)));
+    for radius in &impact.rules {
+        assert_eq!(harms(radius.pods.as_ref().unwrap()), (1, 1, Some(1)), "{}", radius.rule);
+    }
+}
+
+#[test]
+fn a_new_taint_key_replaces_the_rule_and_releases_its_nodes() {
+    let old = rule("agent", "AgentReady");
+    let held = merged(bad("bad"), json!({"spec": {"taints": [old["spec"]["taint"]]}}));
+    let new = merged(rule("agent", "Ready"), json!({"spec": {"taint": {"key": "readiness.k8s.io/new"}}}));
+    let objects = [held, old.clone()];
+    let replaced = radius(&objects, &new, Scenario::Now);
+    assert_eq!((replaced.summary().as_str(), replaced.needs_replacement), ("would release 1", true));
+    assert!(!radius(&objects, &dry_run(old), Scenario::Now).needs_replacement);
+}
+
+#[test]
+fn a_pod_whose_owner_is_no_controller_is_not_recreated() {
+    let owners = json!({"metadata": {"ownerReferences": [{"kind": "ConfigMap", "name": "cfg"}]}});
+    let objects = [good("good", "2"), bad("bad"), merged(pod("web", "bad", "web", json!({})), owners)];
+    assert_eq!(replacements(&objects), [Replacement::Bare]);
+}
+
+#[test]
+fn ending_an_exemption_or_removing_a_label_that_evicts_asks_for_the_rules_name() {
+    let exempt = json!({"metadata": {"annotations": {"nodegate/exempt": "bad=2999-01-01T00:00:00Z"}}});
+    let exempting = merged(no_execute(rule("agent", "AgentReady")), exempt);
+    let spares = json!({"matchExpressions": [{"key": "spare", "operator": "DoesNotExist"}]});
+    let sparing = merged(no_execute(rule("agent", "AgentReady")), json!({"spec": {"nodeSelector": spares}}));
+    let node = merged(bad("bad"), json!({"metadata": {"labels": {"spare": "yes"}}}));
+    for (rule, write) in [
+        (&exempting, Write::Exempt(vec![(parse(&exempting), vec!["bad".into()])], TimeDelta::zero())),
+        (&sparing, Write::RemoveLabel(vec![parse(&node)], "spare".into())),
+    ] {
+        let objects =
+            [good("good", "2"), good("other", "2"), node.clone(), pod("web", "bad", "web", json!({})), rule.clone()];
+        let preview = write.preview(&cluster(&objects), now());
+        let shown = text(&preview.remarks);
+        assert_eq!(preview.confirm_text.as_deref(), Some("agent"), "{shown}");
+        assert!(shown.contains("agent: it evicts 1 pod") && shown.contains("deploy/web in default"), "{shown}");
+    }
 }

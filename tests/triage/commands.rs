@@ -82,6 +82,21 @@ async fn rules_of_one_file_are_previewed_together() {
 }
 
 #[tokio::test]
+async fn a_preview_has_the_total_of_its_rules_and_budgets_that_were_not_saved_are_unknown() {
+    let failing = |name: &str, condition: &str, other: &str| node(name, &[], &[(condition, "False"), (other, "True")]);
+    let pods = [pod("web-1", "a", "web", json!({})), pod("web-2", "b", "web", json!({}))];
+    let folder = saved(&[&[failing("a", "A", "B"), failing("b", "B", "A"), rule("a", "A")], &pods[..]].concat());
+    let rules = format!("{}\n---\n{}", no_execute(rule("a", "A")), no_execute(rule("b", "B")));
+    fs::write(folder.path().join("stdin"), rules).unwrap();
+    let json = report(&folder, "preview -f - -o json").await.json();
+    assert_eq!(json["total"]["stranded"], json!(["default/web-1", "default/web-2"]));
+    assert_eq!(json["total"]["workloadsAtZero"], json!([{"kind": "Deployment", "name": "default/web"}]));
+    assert_eq!((&json["total"]["breachedBudgets"], &json["rules"][0]["breachedBudgets"]), (&Value::Null, &Value::Null));
+    assert_eq!([0, 1].map(|rule| &json["rules"][rule]["needsReplacement"]), [true, false]);
+    assert_has(&report(&folder, "preview -f -").await.out, "All together:\n  at zero");
+}
+
+#[tokio::test]
 async fn pods_that_the_files_lack_are_null_and_not_none() {
     let folder = saved(&[node("n", &[], &[("A", "False")]), dry_run(no_execute(rule("a", "A")))]);
     let json = report(&folder, "preview a -o json").await.json();

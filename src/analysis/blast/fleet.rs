@@ -15,7 +15,7 @@ use crate::{
         placement::Slot,
     },
     gate::checks,
-    model::{Effect, Node, Rule, Since, Str, Taint, Time},
+    model::{Cluster, Effect, Node, Rule, Since, Str, Taint, Time},
 };
 
 /// The selected nodes of one pool or zone.
@@ -74,12 +74,14 @@ fn is_schedulable(node: &Node, taints: &[Taint]) -> bool {
     !node.cordoned && !taints.iter().any(|taint| taint.effect != Effect::PreferNoSchedule && closes(taint))
 }
 
-pub fn capacity(slots: &[Slot], pods_read: bool) -> Vec<Capacity> {
+pub fn capacity(before: &Cluster, slots: &[Slot], pods_read: bool) -> Vec<Capacity> {
     let mut seen = HashSet::default();
     let offers = slots.iter().map(|slot| &slot.node.allocatable).filter(|offer| seen.insert(Arc::as_ptr(offer)));
     let offered: BTreeSet<_> = offers.flat_map(|offer| offer.iter().filter(|it| it.1.0 > 0).map(|it| it.0)).collect();
     let shown = offered.into_iter().filter(|name| matches!(name.as_str(), "cpu" | "memory") || name.contains("gpu"));
-    let before: Vec<_> = slots.iter().filter(|slot| is_schedulable(slot.node, &slot.node.taints)).collect();
+    let was_schedulable =
+        |slot: &&Slot| before.nodes.get(&slot.node.name).is_some_and(|node| is_schedulable(node, &node.taints));
+    let before: Vec<_> = slots.iter().filter(was_schedulable).collect();
     let after: Vec<_> = slots.iter().filter(|slot| is_schedulable(slot.node, &slot.taints)).collect();
     let total = |slots: &[&Slot], amount: &dyn Fn(&Slot) -> i128| {
         slots.iter().map(|slot| amount(slot).max(0)).sum::<i128>() as f64 / 1000.0

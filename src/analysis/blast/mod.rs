@@ -1,21 +1,21 @@
-//! What enforcing a rule would do to nodes, pods and workloads.
+//! What a change would do to nodes, pods and workloads.
 
 mod fleet;
 mod pods;
+mod simulate;
 
-use chrono::TimeDelta;
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use serde::Serialize;
 
 pub use self::{
     fleet::{Capacity, Part, Steadiness},
     pods::{Breach, Eviction, PodImpact, Replacement},
+    simulate::{Impact, simulate},
 };
-use super::{Facts, Finding, Harm, as_enforced, findings::deadlocks, placement::Slot};
-use crate::{
-    gate::{Outcome, Standing, evaluate, outcome, selected_and_held},
-    model::{Cluster, Effect, Kind, Need, Node, Rule, Severity, Status, Str, Taint, Time, count},
-};
+use super::{Edit, Facts, Finding, Harm};
+use crate::model::{Cluster, Rule, Severity, Str, Taint, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -27,11 +27,16 @@ pub enum Scenario {
     AllFail,
 }
 
+/// One rule's part of an [`Impact`].
 #[derive(Clone, Debug)]
 pub struct BlastRadius {
     pub rule: Str,
     pub taint: Taint,
     pub scenario: Scenario,
+    /// The rule of its name has another spec, which cannot be patched.
+    pub needs_replacement: bool,
+    /// It enforces, and either the change writes it or it holds more nodes because of the change.
+    pub can_harm: bool,
     pub selected: usize,
     /// How many selected nodes would then be held, with those that already are.
     pub held: usize,
@@ -47,82 +52,42 @@ pub struct BlastRadius {
     pub by_zone: Vec<Part>,
     pub capacity: Vec<Capacity>,
     pub steadiness: Steadiness,
-    /// `None` when the taint evicts and pods could not be read.
-    pub pods: Option<PodImpact>,
+    /// The pods that its taint evicts, and what becomes of them amid the whole change. `None` when the taint evicts
+    /// and pods could not be read.
+    pub pods: Option<Arc<PodImpact>>,
     pub deadlocks: Vec<Finding>,
     /// Whether DaemonSets were read, without which no deadlock shows.
     pub reporters_read: bool,
     pub now: Time,
 }
 
-/// What `rule` would do if it were enforcing, in place of any rule of the same name.
-pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Time) -> BlastRadius {
-    let rule = &as_enforced(cluster, rule);
-    let mut acting = if scenario == Scenario::Now { rule.clone() } else { unsatisfiable(rule) };
-    // A node that is waited for is held all the same, only later.
-    acting.brakes.hold_after = None;
-    let wait = |node: &Node| match evaluate(rule, node, now).map(|verdict| verdict.standing) {
-        Some(Standing::HoldDue(at)) => at - now,
-        Some(Standing::Met | Standing::ReleaseDue(_)) => rule.brakes.hold_after.unwrap_or_default(),
-        _ => TimeDelta::zero(),
-    };
-    let wait = |node: &Node| wait(node).as_seconds_f64().ceil() as u64;
-    let Outcome { to_add, to_remove, spared } = outcome(cluster, &acting, now);
-    let selected: Vec<_> = cluster.selected_by(rule).collect();
-    let open = selected.iter().filter_map(|node| evaluate(&acting, node, now)).filter(|verdict| !verdict.held);
-    let immune =
-        open.filter(|verdict| matches!(verdict.standing, Standing::Exempt(_) | Standing::Bootstrapped)).count();
+/// Why a change should take more than a key press.
+#[derive(Clone, Copy, Debug)]
+pub enum Danger<'a> {
+    PodsUnread,
+    Evicts(usize),
+    MayEvict(usize),
+    Deadlock { finding: &'a Finding, now: Time },
+    HoldsMost { held: usize, selected: usize },
+}
 
-    let taint = &rule.spec.taint;
-    let mut slots = Slot::all(cluster);
-    let [adding, removing] = [&to_add, &to_remove].map(|names| names.iter().collect::<HashSet<_>>());
-    for slot in &mut slots {
-        if adding.contains(&slot.node.name) {
-            slot.taints.to_mut().push(taint.clone());
-        } else if removing.contains(&slot.node.name) {
-            slot.taints.to_mut().retain(|other| !other.same_as(taint));
+impl Scenario {
+    /// The edits that have these rules enforced, each in place of any rule of its name.
+    pub fn edits<'a>(self, cluster: &Cluster, rules: impl IntoIterator<Item = &'a Rule>) -> Vec<Edit> {
+        let mut edits = Vec::new();
+        for rule in rules {
+            edits.push(Edit::enforce(cluster, rule));
+            if self == Self::AllFail {
+                edits.push(Edit::FailAll(rule.name.clone()));
+            }
         }
-    }
-    let due = selected.iter().filter(|node| adding.contains(&node.name) && wait(node) > 0).count();
-    let pods_read = cluster.feed(Kind::Pods).is_live();
-    let capacity = fleet::capacity(&slots, pods_read);
-    let lifted = selected.iter().filter(|node| removing.contains(&node.name)).count();
-    let pods = match taint.effect {
-        Effect::NoExecute if !pods_read => None,
-        Effect::NoExecute if !to_add.is_empty() => Some(PodImpact {
-            by_chance: pods::exposed(cluster, taint, &spared),
-            ..pods::impact(cluster, rule, slots, &adding, wait)
-        }),
-        _ => Some(PodImpact::none()),
-    };
-    BlastRadius {
-        rule: rule.name.clone(),
-        taint: taint.clone(),
-        scenario,
-        selected: selected.len(),
-        held: selected_and_held(cluster, rule).1 + to_add.len() - lifted,
-        by_pool: fleet::parts(&selected, Node::pool, &adding, &removing),
-        by_zone: fleet::parts(&selected, Node::zone, &adding, &removing),
-        to_add,
-        to_remove,
-        spared,
-        due,
-        immune,
-        capacity,
-        steadiness: fleet::steadiness(rule, &selected, now),
-        pods,
-        deadlocks: if rule.deleting { vec![] } else { deadlocks(cluster, Some(rule), now) },
-        reporters_read: cluster.feed(Kind::DaemonSets).listed,
-        now,
+        edits
     }
 }
 
-/// The rule as if every node were failing it, so that the planner itself says what the brakes allow.
-fn unsatisfiable(rule: &Rule) -> Rule {
-    let mut rule = rule.clone();
-    let never = Status::Other("never".into());
-    rule.spec.conditions = vec![Need { kind: Str::default(), required_status: never, default_status: None }];
-    rule
+/// [`simulate`] for one rule.
+pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Time) -> BlastRadius {
+    simulate(cluster, &scenario.edits(cluster, [rule]), now).rules.swap_remove(0)
 }
 
 impl BlastRadius {
@@ -131,22 +96,22 @@ impl BlastRadius {
         self.pods.as_ref().map(|pods| pods.live().count())
     }
 
-    /// "would hold 4, evict 12 pods".
-    pub fn summary(&self) -> String {
-        let mut effects = Vec::new();
-        for (verb, nodes) in [("hold", &self.to_add), ("release", &self.to_remove)] {
-            let more = if verb == "hold" && self.held > nodes.len() { " more" } else { "" };
-            effects.extend((!nodes.is_empty()).then(|| format!("{verb} {}{more}", nodes.len())));
+    pub fn dangers(&self) -> Vec<Danger<'_>> {
+        if !self.can_harm {
+            return vec![];
         }
-        match self.evictions() {
-            None if !self.to_add.is_empty() => effects.push("evict an unknown number of pods".into()),
-            Some(pods @ 1..) => effects.push(format!("evict {}", count(pods, "pod"))),
-            _ => {}
+        let mut dangers = Vec::new();
+        match self.pods.as_ref().map(|pods| (pods.live().count(), pods.maybe().count())) {
+            None => dangers.push(Danger::PodsUnread),
+            Some((0, 0)) => {}
+            Some((0, maybe)) => dangers.push(Danger::MayEvict(maybe)),
+            Some((sure, _)) => dangers.push(Danger::Evicts(sure)),
         }
-        if let Some(pods @ 1..) = self.pods.as_ref().map(|pods| pods.maybe().count()) {
-            effects.push(format!("put {} at risk", count(pods, "pod")));
+        dangers.extend(self.deadlocks.iter().map(|finding| Danger::Deadlock { finding, now: self.now }));
+        if self.holds_most() {
+            dangers.push(Danger::HoldsMost { held: self.held, selected: self.selected });
         }
-        if effects.is_empty() { "would change nothing".into() } else { format!("would {}", effects.join(", ")) }
+        dangers
     }
 
     pub fn holds_most(&self) -> bool {

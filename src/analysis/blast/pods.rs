@@ -11,7 +11,7 @@ use crate::{
         placement::{Batch, Fleet, SelectorIndex, Slot},
         reporters::Reporters,
     },
-    model::{Cluster, Key, Kind, Node, Pod, Pods, Rule, Str, Taint, Tenants, Unmodelled, Workload},
+    model::{Cluster, Key, Kind, Pod, Pods, Rule, Str, Taint, Tenants, Unmodelled, Workload},
 };
 
 #[derive(Clone, Debug)]
@@ -77,7 +77,9 @@ impl PodImpact {
 
     /// The evictions that stop something running.
     pub fn live(&self) -> impl Iterator<Item = &Eviction> + Clone {
-        self.evicted.iter().filter(|it| !matches!(it.replacement, Replacement::Finished | Replacement::Mirror))
+        self.evicted
+            .iter()
+            .filter(|eviction| !matches!(eviction.replacement, Replacement::Finished | Replacement::Mirror))
     }
 
     /// The pods that may be evicted too, or instead.
@@ -87,6 +89,37 @@ impl PodImpact {
 
     pub fn with(&self, replacement: Replacement) -> impl Iterator<Item = &Arc<Pod>> + Clone {
         self.evicted.iter().filter(move |eviction| eviction.replacement == replacement).map(|eviction| &eviction.pod)
+    }
+
+    /// The part that `rule` has in it by holding `nodes`, which are sorted.
+    pub(super) fn caused_by(&self, cluster: &Cluster, rule: &Rule, nodes: &[Str]) -> Self {
+        let fate_of = |pod: &Pod| {
+            let is_held = pod.node.as_ref().is_some_and(|node| nodes.binary_search(node).is_ok());
+            if is_held { fate(&pod.shape, &rule.spec.taint) } else { Fate::Stays }
+        };
+        let mut own = Self::none();
+        own.evicted =
+            self.evicted.iter().filter(|one| matches!(fate_of(&one.pod), Fate::Evicted(_))).cloned().collect();
+        let is_uncertain = |key: &&Key| cluster.pods.get(key).is_some_and(|pod| fate_of(pod) == Fate::Unknown);
+        own.uncertain = self.uncertain.iter().filter(is_uncertain).cloned().collect();
+        let pods = || own.live().map(|eviction| &eviction.pod);
+        let owners: HashSet<_> = pods().filter_map(|pod| pod.owner.as_deref()).collect();
+        let at_zero = self.at_zero.iter().filter(|workload| owners.contains(workload)).cloned().collect();
+        let label_sets: HashSet<_> = pods().map(|pod| (&pod.key.namespace, &pod.labels)).collect();
+        let breaches_it = |breach: &&Breach| {
+            let selector = cluster.budgets.get(&breach.budget).and_then(|budget| budget.spec.selector.as_ref());
+            label_sets.iter().any(|(namespace, labels)| {
+                **namespace == breach.budget.namespace && selector.is_some_and(|selector| selector.matches(labels))
+            })
+        };
+        let breached_budgets =
+            self.breached_budgets.as_ref().map(|all| all.iter().filter(breaches_it).cloned().collect());
+        Self {
+            at_zero,
+            breached_budgets,
+            reporters: evicted_reporters(cluster, &[rule], pods().map(Arc::as_ref)),
+            ..own
+        }
     }
 
     pub(super) fn harms(&self) -> [usize; 7] {
@@ -105,7 +138,8 @@ impl PodImpact {
 /// Live pods with one owner, shape and set of labels. There are far fewer cohorts than pods.
 struct Cohort<'a> {
     pod: &'a Pod,
-    fate: Fate,
+    /// Under each of the evicting rules.
+    fates: Vec<Fate>,
     pods: usize,
     scheduled: usize,
     ready: usize,
@@ -131,10 +165,10 @@ impl<'a> Cohorts<'a> {
         (addresses, namespace, pinned_to)
     }
 
-    fn enrol(&mut self, key: CohortKey<'a>, pod: &'a Pod, rule: &Rule) -> usize {
+    fn enrol(&mut self, key: CohortKey<'a>, pod: &'a Pod, rules: &[&Rule]) -> usize {
         let id = *self.ids.entry(key).or_insert_with(|| {
-            let fate = fate(&pod.shape, &rule.spec.taint);
-            self.all.push(Cohort { pod, fate, pods: 0, scheduled: 0, ready: 0, evicted: 0, evicted_ready: 0 });
+            let fates = rules.iter().map(|rule| fate(&pod.shape, &rule.spec.taint)).collect();
+            self.all.push(Cohort { pod, fates, pods: 0, scheduled: 0, ready: 0, evicted: 0, evicted_ready: 0 });
             self.all.len() - 1
         });
         let cohort = &mut self.all[id];
@@ -157,38 +191,55 @@ pub fn exposed(cluster: &Cluster, taint: &Taint, nodes: &[Str]) -> Vec<Key> {
         .collect()
 }
 
-/// `slots` already carry the taint on the nodes in `adding`. `wait` is the seconds until a node gets it.
+/// A taint that evicts, as it comes to one node.
+pub struct Hold {
+    /// Its place among the evicting rules.
+    pub rule: usize,
+    /// The seconds until the node gets it.
+    pub wait: u64,
+}
+
+/// `slots` already carry the taints of `holds`, which is by node.
 pub fn impact<'a>(
     cluster: &'a Cluster,
-    rule: &Rule,
+    rules: &[&Rule],
     mut slots: Vec<Slot<'a>>,
-    adding: &HashSet<&Str>,
-    wait: impl Fn(&Node) -> u64,
+    holds: &HashMap<&Str, Vec<Hold>>,
 ) -> PodImpact {
     let mut impact = PodImpact::none();
     let mut cohorts = Cohorts::default();
     // For each eviction, its cohort.
     let mut members = Vec::new();
-    cluster.pods.unscheduled().for_each(|pod| _ = cohorts.enrol(Cohorts::key(pod), pod, rule));
+    for pod in cluster.pods.unscheduled() {
+        cohorts.enrol(Cohorts::key(pod), pod, rules);
+    }
     for slot in &mut slots {
-        let tainted = adding.contains(&slot.node.name);
-        let (wait, mut staying) = (if tainted { wait(slot.node) } else { 0 }, Vec::new());
+        let holds = holds.get(&slot.node.name).map_or(&[][..], Vec::as_slice);
+        let (tainted, mut staying) = (!holds.is_empty(), Vec::new());
         // A node's pods lie far apart in memory. In a loop this short, the processor fetches many of them at once.
         let pods = slot.tenants.map_or(&[][..], Tenants::pods);
         let keys: Vec<_> = pods.iter().map(|pod| (pod.is_live() && !pod.mirror).then(|| Cohorts::key(pod))).collect();
         for (pod, key) in pods.iter().zip(keys) {
-            let id = key.map(|key| cohorts.enrol(key, pod, rule));
+            let id = key.map(|key| cohorts.enrol(key, pod, rules));
             if !tainted || pod.terminating {
                 continue;
             }
-            let own = id.map_or_else(|| fate(&pod.shape, &rule.spec.taint), |id| cohorts.all[id].fate);
+            let fates = holds.iter().map(|hold| {
+                match id.map_or_else(
+                    || fate(&pod.shape, &rules[hold.rule].spec.taint),
+                    |id| cohorts.all[id].fates[hold.rule],
+                ) {
+                    Fate::Evicted(seconds) => Fate::Evicted(seconds.saturating_add(hold.wait)),
+                    other => other,
+                }
+            });
+            let own = fates.min().unwrap_or(Fate::Stays);
             let Fate::Evicted(mut after_seconds) = own else {
                 impact.uncertain.extend((own == Fate::Unknown).then(|| pod.key.clone()));
                 staying.push(pod);
                 continue;
             };
-            after_seconds = after_seconds.saturating_add(wait);
-            for taint in &slot.node.taints {
+            for taint in slot.node.taints.iter().filter(|old| slot.taints.iter().any(|taint| taint.same_as(old))) {
                 if let Fate::Evicted(sooner) = fate(&pod.shape, taint) {
                     after_seconds = after_seconds.min(sooner);
                 }
@@ -212,18 +263,31 @@ pub fn impact<'a>(
     let cohorts = cohorts.all;
     replace(&mut impact.evicted, &members, &cohorts, &cluster.pods, slots);
     impact.at_zero = at_zero(&cohorts);
-    // Files that hold no budgets are taken at their word: a saved list of them that was empty looks the same.
-    let budgets_known = cluster.feed(Kind::Budgets).listed || cluster.saved_at.is_some() || impact.evicted.is_empty();
-    impact.breached_budgets = budgets_known.then(|| breaches(cluster, &cohorts));
-    for need in &rule.spec.conditions {
+    if cluster.feed(Kind::Budgets).listed {
+        impact.breached_budgets = Some(breaches(cluster, &cohorts));
+    } else if impact.live().next().is_some() {
+        impact.breached_budgets = None;
+    }
+    let losing = cohorts.iter().filter(|cohort| cohort.evicted > 0).map(|cohort| cohort.pod);
+    impact.reporters = evicted_reporters(cluster, rules, losing);
+    impact
+}
+
+/// The rules' own reporters that have a pod among `evicted`.
+fn evicted_reporters<'a>(
+    cluster: &Cluster,
+    rules: &[&Rule],
+    evicted: impl Iterator<Item = &'a Pod> + Clone,
+) -> Vec<Key> {
+    let mut reporters = Vec::new();
+    for (rule, need) in rules.iter().flat_map(|rule| rule.spec.conditions.iter().map(move |need| (rule, need))) {
         for reporter in Reporters::of(cluster, rule, need).all() {
-            let loses_a_pod = cohorts.iter().any(|cohort| cohort.evicted > 0 && reporter.set.owns(cohort.pod));
-            if loses_a_pod && !impact.reporters.contains(&reporter.set.key) {
-                impact.reporters.push(reporter.set.key.clone());
+            if evicted.clone().any(|pod| reporter.set.owns(pod)) && !reporters.contains(&reporter.set.key) {
+                reporters.push(reporter.set.key.clone());
             }
         }
     }
-    impact
+    reporters
 }
 
 fn replace<'a>(
@@ -275,7 +339,7 @@ fn at_zero(cohorts: &[Cohort]) -> Vec<Workload> {
 /// A NoExecute taint does not ask budgets, so they are breached rather than obeyed.
 fn breaches(cluster: &Cluster, cohorts: &[Cohort]) -> Vec<Breach> {
     #[derive(Clone, Default)]
-    struct Tally {
+    struct Covered {
         pods: usize,
         evicted: usize,
         ready_left: usize,
@@ -285,7 +349,7 @@ fn breaches(cluster: &Cluster, cohorts: &[Cohort]) -> Vec<Breach> {
     for (id, (budget, selector)) in budgets.iter().enumerate() {
         index.insert(Some(&budget.key.namespace), selector, id);
     }
-    let mut tallies = vec![Tally::default(); budgets.len()];
+    let mut tallies = vec![Covered::default(); budgets.len()];
     for cohort in cohorts.iter().filter(|_| !budgets.is_empty()) {
         let Pod { key, labels, .. } = cohort.pod;
         for id in index.candidates(&key.namespace, labels).filter(|id| budgets[*id].1.matches(labels)) {
@@ -295,7 +359,7 @@ fn breaches(cluster: &Cluster, cohorts: &[Cohort]) -> Vec<Breach> {
         }
     }
     let breaches =
-        budgets.iter().zip(tallies).filter_map(|((budget, _), Tally { pods, evicted, ready_left: left })| {
+        budgets.iter().zip(tallies).filter_map(|((budget, _), Covered { pods, evicted, ready_left: left })| {
             let needs = budget.needs(pods);
             (evicted > 0 && left < needs).then(|| Breach { budget: budget.key.clone(), needs, left })
         });

@@ -9,9 +9,9 @@ use ratatui::{
 use strum::IntoEnumIterator;
 
 use crate::{
+    analysis::EnforcedBy,
     console::{
         Action, ClusterSource, Hosting, State, View,
-        enforcer::Enforcer,
         keymap::Layer,
         sheet::wrap,
         theme::Ink,
@@ -88,15 +88,15 @@ fn connection(state: &State) -> (Ink, String) {
 fn enforcer(state: &State) -> Option<(Ink, String)> {
     let cluster = &state.cluster;
     let needed = cluster.rules.values().any(|rule| !rule.spec.dry_run);
-    Some(match (&state.hosting, Enforcer::of(cluster, state.now())) {
+    Some(match (&state.hosting, EnforcedBy::of(cluster, state.now())) {
         (Hosting::On(Role::Leading), _) => (Ink::Good, "this console".into()),
         _ if state.info.source == ClusterSource::Files || !cluster.feed(Kind::Rules).listed => return None,
         _ if !cluster.feed(Kind::Leases).is_settled() => return None,
         (Hosting::On(Role::Starting), _) => (Ink::Quiet, "starting".into()),
-        (_, Enforcer::Holder(lease)) => (Ink::Good, lease.holder_name().into()),
-        (_, Enforcer::Unseen(manager, _)) => (Ink::Warning, format!("{manager}? (no Lease)")),
-        (_, Enforcer::Unknown) => (Ink::Warning, "unknown".into()),
-        (_, Enforcer::Nobody) => (if needed { Ink::Bad } else { Ink::Quiet }, "nobody".into()),
+        (_, EnforcedBy::Holder(lease)) => (Ink::Good, lease.holder_name().into()),
+        (_, EnforcedBy::Unseen(manager, _)) => (Ink::Warning, format!("{manager}? (no Lease)")),
+        (_, EnforcedBy::Unknown) => (Ink::Warning, "unknown".into()),
+        (_, EnforcedBy::Nobody) => (if needed { Ink::Bad } else { Ink::Quiet }, "nobody".into()),
     })
 }
 

@@ -13,11 +13,11 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    analysis::EnforcedBy,
     cluster::{Access, Api, Follower, Located, Prompts, Store, Target, Watches, paths},
     config::Config,
     console::{
         ClusterInfo, ClusterSource, Message,
-        enforcer::Enforcer,
         item::Item,
         question::Answer,
         sheet::{self, Sheet, Topic},
@@ -130,7 +130,7 @@ impl Session {
                 let known =
                     store.until(|cluster| cluster.feed(Kind::Rules).listed && cluster.feed(Kind::Leases).is_settled());
                 let Some(cluster) = stop.run_until_cancelled(known).await else { return };
-                if consent == Consent::Flag && matches!(Enforcer::of(&cluster, Utc::now()), Enforcer::Unseen(..)) {
+                if consent == Consent::Flag && matches!(EnforcedBy::of(&cluster, Utc::now()), EnforcedBy::Unseen(..)) {
                     stop.cancel();
                     _ = held_back.send(());
                     return;

@@ -25,14 +25,13 @@ use self::{
 use super::{
     Keymap, Theme,
     action::ViewName,
-    enforcer::Enforcer,
     fleet::FleetStatus,
     input::Input,
     item::Item,
     sheet::{Sheet, Topic, Wrapped},
 };
 use crate::{
-    analysis::FindingId,
+    analysis::{EnforcedBy, FindingId},
     controller::Role,
     model::{Cluster, Rule, Str, Time},
     report::FindingReport,
@@ -187,7 +186,7 @@ impl State {
 
     /// Nobody enforces the rules, and this console is not about to.
     pub(super) fn lacks_enforcer(&self) -> bool {
-        self.hosting == Hosting::Off && matches!(Enforcer::of(&self.cluster, self.now()), Enforcer::Nobody)
+        self.hosting == Hosting::Off && matches!(EnforcedBy::of(&self.cluster, self.now()), EnforcedBy::Nobody)
     }
 
     /// The filter of the page, or else of the view.

@@ -7,9 +7,12 @@ use crate::console::{
     editor::{FileText, Origin},
     fuzzy::{self, Match},
     input::Input,
-    proposal::{Preview, Proposal},
+    proposal::Proposal,
 };
-use crate::model::{Rule, Str, Time};
+use crate::{
+    model::{Rule, Str, Time},
+    ops::Preview,
+};
 
 pub enum Overlay {
     Dialog(Box<Dialog>),
@@ -47,7 +50,7 @@ impl Dialog {
 
     /// What must be typed to confirm.
     pub fn confirm_text(&self) -> Option<&Str> {
-        self.preview.as_ref().filter(|preview| preview.refusal.is_none())?.password.as_ref()
+        self.preview.as_ref().filter(|preview| preview.refusal.is_none())?.confirm_text.as_ref()
     }
 
     /// The preview that a key may confirm now.

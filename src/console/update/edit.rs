@@ -18,7 +18,7 @@ use crate::{
         item::Item,
         keymap::Layer,
         message::{Effect, Effects},
-        proposal::{Departure, Proposal},
+        proposal::Departure,
         sheet::Topic,
         state::{
             Editing, Screen, Tab,
@@ -27,7 +27,7 @@ use crate::{
         views::rules::Rules,
     },
     model::{Rule, Severity},
-    ops::replace,
+    ops::Write,
     report::Tone,
 };
 
@@ -200,12 +200,12 @@ fn apply(state: &mut State) -> Effects {
         if let Some(editing) = state.screens.editor_mut() {
             editing.editor.set_origin(Origin::Rule(old));
         }
-    } else if replace::is_needed(&old, &new) {
-        propose::ask(state, Proposal::Replace { old, new, regate: false });
+    } else if old.needs_replacement_by(&new) {
+        propose::ask(state, Write::Replace { old, new, regate: false }.into());
     } else if old.manifest() == new.manifest() {
         state.say(Tone::Plain, "this is what the cluster has already");
     } else {
-        propose::ask(state, Proposal::Amend { old, new });
+        propose::ask(state, Write::Amend { old, new }.into());
     }
     vec![]
 }
@@ -217,7 +217,7 @@ pub fn checked(state: &mut State, rule: Arc<Rule>, verdict: Result<Vec<String>, 
     };
     editing.editor.show_server(verdict.clone());
     match verdict {
-        Ok(warnings) if state.screens.overlay().is_none() => propose::ask(state, Proposal::Create(rule, warnings)),
+        Ok(warnings) if state.screens.overlay().is_none() => propose::ask(state, Write::Create(rule, warnings).into()),
         Ok(_) => {}
         Err(_) => state.say(Tone::Bad, "the server refused it, and nothing was written"),
     }

@@ -8,11 +8,12 @@ use crate::{
         Action, State,
         editor::Overwrite,
         message::{Effect, Effects},
-        proposal::{Departure, Proposal},
+        proposal::Departure,
         state::overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
         views::overview::Overview,
     },
     model::parse_span,
+    ops::Write,
 };
 
 /// Each of these puts the overlay back if it is to stay open.
@@ -92,7 +93,7 @@ fn in_prompt(state: &mut State, mut prompt: Prompt, action: Action) -> Effects {
         }
         Purpose::Exempt(rules) => match parse_span(text) {
             Ok(span) => {
-                propose::ask(state, Proposal::Exempt(rules.clone(), span));
+                propose::ask(state, Write::Exempt(rules.clone(), span).into());
                 return vec![];
             }
             Err(mistake) => prompt.mistake = Some(mistake),

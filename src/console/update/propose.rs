@@ -10,7 +10,7 @@ use crate::{
         Action, ClusterSource, Hosting, State,
         item::Item,
         message::{Effect, Effects},
-        proposal::{Departure, Outcome, Preview, Proposal},
+        proposal::{Departure, Proposal},
         sheet::Topic,
         state::{
             Rollout, Screen,
@@ -19,46 +19,55 @@ use crate::{
     },
     controller::Role,
     model::{Node, Rule, Str, Taint, count},
-    ops::replace,
+    ops::{Outcome, Preview, Write, replace},
     report::Tone,
 };
 
 pub fn act(state: &mut State, action: Action) -> Effects {
     let rule = state.selected_rule().cloned();
     let nodes = || state.selected_nodes().map(|row| row.node.clone());
-    let proposal = match action {
+    let write = match action {
         Action::Enforce => rule.map(|rule| match rule.spec.dry_run {
-            true => Proposal::Enforce(rule),
-            false => Proposal::DryRun { rule, lift: false },
+            true => Write::Enforce(rule),
+            false => Write::DryRun { rule, lift: false },
         }),
-        Action::DeleteRule => rule.map(Proposal::Delete),
-        Action::ResumeReplacement => replace::unfinished(&state.cluster).into_iter().next().map(Proposal::Resume),
-        Action::InstallCrd => Some(Proposal::InstallCrd),
+        Action::DeleteRule => rule.map(Write::Delete),
+        Action::ResumeReplacement => replace::unfinished(&state.cluster).into_iter().next().map(Write::Resume),
+        Action::InstallCrd => Some(Write::InstallCrd),
         Action::Cordon => {
             let on = nodes().any(|node| !node.cordoned);
-            Some(Proposal::Cordon(nodes().filter(|node| node.cordoned != on).collect(), on))
+            Some(Write::Cordon(nodes().filter(|node| node.cordoned != on).collect(), on))
         }
         Action::RemoveTaint => {
             let orphans: Vec<_> = state.selected_orphans().collect();
             let nodes = orphans.chunk_by(|a, b| a.0.name == b.0.name);
             let nodes = nodes.map(|own| (own[0].0.clone(), own.iter().map(|(_, taint)| Taint::clone(taint)).collect()));
-            Some(Proposal::RemoveTaints(nodes.collect()))
+            Some(Write::RemoveTaints(nodes.collect()))
         }
         Action::Exempt => {
             state.screens.open(Prompt::open(Purpose::Exempt(exemptions(state)), "1h"));
             None
         }
-        Action::Vouch => pick_label(state, Proposal::Vouch),
-        Action::RemoveLabel => pick_label(state, Proposal::RemoveLabel),
-        Action::Probe => nodes().next().or_else(|| state.cluster.nodes.values().next().cloned()).map(Proposal::Probe),
+        Action::Vouch => pick_label(state, Write::Vouch),
+        Action::RemoveLabel => pick_label(state, Write::RemoveLabel),
+        Action::Probe => {
+            let node = nodes().next().or_else(|| state.cluster.nodes.values().next().cloned());
+            if let Some(node) = node {
+                ask(state, Proposal::Probe(node));
+            }
+            None
+        }
         Action::Host if matches!(state.hosting, Hosting::On(_)) => return leave(state, Departure::Watch),
-        Action::Host => Some(Proposal::Host),
+        Action::Host => {
+            ask(state, Proposal::Host);
+            None
+        }
         Action::Suspend => return leave(state, Departure::Suspend),
         Action::Quit => return leave(state, Departure::Quit),
         _ => None,
     };
-    if let Some(proposal) = proposal {
-        ask(state, proposal);
+    if let Some(write) = write {
+        ask(state, write.into());
     }
     vec![]
 }
@@ -90,7 +99,7 @@ fn exemptions(state: &State) -> Vec<(Arc<Rule>, Vec<Str>)> {
 }
 
 /// The proposal for the one flagged label in question. With several, the user picks.
-fn pick_label(state: &mut State, propose: fn(Vec<Arc<Node>>, Str) -> Proposal) -> Option<Proposal> {
+fn pick_label(state: &mut State, propose: fn(Vec<Arc<Node>>, Str) -> Write) -> Option<Write> {
     let only = match state.selected() {
         Some(Item::Label(key)) => Some(key),
         Some(Item::Finding(id)) => id.label.as_ref(),
@@ -106,7 +115,7 @@ fn pick_label(state: &mut State, propose: fn(Vec<Arc<Node>>, Str) -> Proposal) -
         return labels.pop_first().map(|(key, nodes)| propose(nodes, key));
     }
     let choices = labels.into_iter().map(|(key, nodes)| {
-        Choice::new(key.to_string(), count(nodes.len(), "node"), Pick::Proposal(propose(nodes, key)))
+        Choice::new(key.to_string(), count(nodes.len(), "node"), Pick::Proposal(propose(nodes, key).into()))
     });
     state.screens.open(Picker::open("Which label?", choices.collect()));
     None
@@ -146,19 +155,19 @@ pub fn confirmed(state: &mut State, proposal: Proposal, preview: Preview) -> Eff
             state.open_page(Topic::Guards { probe: Some(Item::Node(node.name.clone())) });
             vec![Effect::FetchGuards(Some(node))]
         }
-        proposal => {
+        Proposal::Write(write) => {
             state.writes_under_way += 1;
-            vec![Effect::Perform(proposal, Box::new(preview))]
+            vec![Effect::Perform(write, Box::new(preview))]
         }
     }
 }
 
-pub fn performed(state: &mut State, proposal: Proposal, outcome: Outcome) -> Effects {
+pub fn performed(state: &mut State, write: Write, outcome: Outcome) -> Effects {
     state.writes_under_way = state.writes_under_way.saturating_sub(1);
-    let from_editor = matches!(proposal, Proposal::Create(..) | Proposal::Amend { .. } | Proposal::Replace { .. });
+    let from_editor = matches!(write, Write::Create(..) | Write::Amend { .. } | Write::Replace { .. });
     match outcome {
         Outcome::Grew(preview) => {
-            let mut dialog = Dialog::open(proposal);
+            let mut dialog = Dialog::open(write.into());
             (dialog.preview, dialog.acknowledged, dialog.asked_again) = (Some(preview.clone()), Some(preview), true);
             interrupt(state, dialog, "what you confirmed has grown since, so nothing was written".into());
         }
@@ -170,19 +179,18 @@ pub fn performed(state: &mut State, proposal: Proposal, outcome: Outcome) -> Eff
         }
         Outcome::Done(text) => {
             state.say(Tone::Good, text);
-            if let Some(rule) = proposal.rolls_out() {
+            if let Some(rule) = write.rolls_out() {
                 state.rollout = Some(Rollout { rule: rule.clone(), total: 0, left: 0 });
             }
-            let waits =
-                matches!(&proposal, Proposal::Delete(rule) if rule.has_finalizer()) || proposal.rolls_out().is_some();
+            let waits = matches!(&write, Write::Delete(rule) if rule.has_finalizer()) || write.rolls_out().is_some();
             if waits && state.lacks_enforcer() {
                 offer_to_host(state, "nobody is enforcing");
             }
-            match &proposal {
-                Proposal::Create(rule, _) | Proposal::Amend { new: rule, .. } | Proposal::Replace { new: rule, .. } => {
+            match &write {
+                Write::Create(rule, _) | Write::Amend { new: rule, .. } | Write::Replace { new: rule, .. } => {
                     return edit::applied(state, rule);
                 }
-                Proposal::Cordon(..) | Proposal::RemoveTaints(_) | Proposal::Exempt(..) => state.marks.clear(),
+                Write::Cordon(..) | Write::RemoveTaints(_) | Write::Exempt(..) => state.marks.clear(),
                 _ => {}
             }
         }

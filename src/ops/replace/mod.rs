@@ -20,8 +20,8 @@ use serde_json::{Value, json};
 use self::steps::Steps;
 use crate::cluster::{Api, ApiError, Call, Store, paths};
 use crate::model::{
-    BECOMES, BOOTSTRAP_FROM, BOOTSTRAP_PREFIX, Cluster, Defect, Kind, Labels, Mode, REPLACES, REPLACES_UID, Rule,
-    RuleSpec, Str, clip, some_of,
+    BECOMES, BOOTSTRAP_FROM, BOOTSTRAP_PREFIX, Cluster, Defect, Kind, Mode, REPLACES, REPLACES_UID, Rule, Str, clip,
+    some_of,
 };
 
 const TWIN_SUFFIX: &str = "-next";
@@ -38,20 +38,6 @@ pub async fn apply_rule(api: &Api, rule: &Rule, dry_run: bool) -> Result<Vec<Str
 /// Strict, or an older CRD would drop the fields that it lacks, and the rule would mean something else.
 fn create(manifest: &Value) -> Call {
     Call::create(paths::RULES, manifest).query("fieldValidation", "Strict")
-}
-
-/// Whether they differ in more than labels, annotations and `dryRun`, which a patch can change.
-pub fn is_needed(old: &Rule, new: &Rule) -> bool {
-    old.name != new.name || fixed_part(old) != fixed_part(new)
-}
-
-/// The spec, without the differences that mean nothing or that may be patched.
-fn fixed_part(rule: &Rule) -> RuleSpec {
-    let mut spec = rule.spec.clone();
-    spec.conditions.sort_by(|a, b| a.kind.cmp(&b.kind));
-    spec.condition_policy.get_or_insert_default();
-    (spec.dry_run, spec.taint.time_added) = (false, None);
-    spec
 }
 
 /// The twins of replacements that have begun and not ended.
@@ -89,7 +75,7 @@ pub fn obstacle(cluster: &Cluster, old: &Rule, new: &Rule) -> Option<String> {
 pub async fn start(api: &Api, store: &Store, old: &Rule, new: &Rule, regate: bool) -> Result<()> {
     let steps = Steps { api, store, subject: new.name.clone() };
     let regate = regate && new.spec.enforcement_mode == Mode::BootstrapOnly;
-    if !is_needed(old, new) && !regate {
+    if !old.needs_replacement_by(new) && !regate {
         return steps.patch(old, new).await;
     }
     let cluster = store.snapshot();
@@ -118,13 +104,15 @@ pub async fn resume(api: &Api, store: &Store, twin: &Rule) -> Result<()> {
             return steps.read(becomes).await?.map(drop).ok_or_else(|| eyre!("somebody deleted {}", twin.name));
         };
         let mut settled = twin.clone();
-        settled.annotations = without(&twin.annotations, &TWIN_MARKS);
+        settled.annotations = twin.annotations.without(&TWIN_MARKS);
         if twin.name == *becomes {
             return steps.patch(&twin, &settled).await;
         }
         settled.name = becomes.clone();
         let heir = match steps.read(becomes).await? {
-            Some(found) if is_needed(&found, &settled) => bail!("somebody created a different {becomes} meanwhile"),
+            Some(found) if found.needs_replacement_by(&settled) => {
+                bail!("somebody created a different {becomes} meanwhile")
+            }
             Some(found) => found,
             None if twin.deleting => bail!("somebody is deleting {}", twin.name),
             None => {
@@ -137,18 +125,6 @@ pub async fn resume(api: &Api, store: &Store, twin: &Rule) -> Result<()> {
     steps.report(twin, finish.await)?;
     steps.note(format!("{old_name} is replaced"));
     Ok(())
-}
-
-/// The rule that [`start`] leaves in the cluster, with just the finished bootstraps that it will honour.
-pub fn successor(cluster: &Cluster, old: &Rule, new: &Rule, regate: bool) -> Rule {
-    let (mut manifest, uid) = match is_needed(old, new) || regate {
-        true => (twin_manifest(cluster, old, new, regate), "not-yet-given"),
-        false => (new.manifest(), &*old.uid),
-    };
-    manifest["metadata"]["name"] = json!(new.name);
-    manifest["metadata"]["uid"] = uid.into();
-    let record = cluster.rules.get(&old.name).map(|current| current.record.clone()).unwrap_or_default();
-    Rule { record, ..serde_json::from_value(manifest).unwrap_or_else(|_| new.clone()) }
 }
 
 fn twin_manifest(cluster: &Cluster, old: &Rule, new: &Rule, regate: bool) -> Value {
@@ -181,13 +157,9 @@ fn bootstrap_list(rule: &Rule) -> impl Iterator<Item = &str> {
 
 /// The rule's manifest, with the finished bootstraps of these rules, and of no others, counting as its own.
 fn with_bootstraps(rule: &Rule, inherited: std::collections::BTreeSet<&str>) -> Value {
-    let mut manifest = Rule { annotations: without(&rule.annotations, &[BOOTSTRAP_FROM]), ..rule.clone() }.manifest();
+    let mut manifest = Rule { annotations: rule.annotations.without(&[BOOTSTRAP_FROM]), ..rule.clone() }.manifest();
     if rule.spec.enforcement_mode == Mode::BootstrapOnly && !inherited.is_empty() {
         manifest["metadata"]["annotations"][BOOTSTRAP_FROM] = Vec::from_iter(inherited).join(",").into();
     }
     manifest
-}
-
-fn without(labels: &Labels, keys: &[&str]) -> Labels {
-    labels.iter().filter(|(key, _)| !keys.contains(&key.as_str())).map(|(k, v)| (k.clone(), v.clone())).collect()
 }

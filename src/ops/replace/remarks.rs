@@ -2,7 +2,7 @@
 
 use similar::{ChangeTag, TextDiff};
 
-use super::{fixed_part, is_needed, obstacle, twin_name};
+use super::{obstacle, twin_name};
 use crate::{
     gate::{Standing, Verdict, evaluate},
     model::{BOOTSTRAP_PREFIX, Cluster, Kind, Lease, Mode, Node, Rule, Time, count},
@@ -33,7 +33,7 @@ pub fn diff(old: &Rule, new: &Rule) -> Vec<Remark> {
 
 /// Lines that each make sense alone.
 fn facts(rule: &Rule) -> Vec<String> {
-    let spec = fixed_part(rule);
+    let spec = rule.immutable_spec();
     let mut facts = vec![format!("name: {}", rule.name)];
     facts.extend(rule.labels.iter().map(|(key, value)| format!("label: {key}={value}")));
     facts.extend(rule.annotations.iter().map(|(key, value)| format!("annotation: {key}={value}")));
@@ -59,7 +59,7 @@ pub fn caveats(cluster: &Cluster, old: &Rule, new: &Rule, now: Time) -> Vec<Rema
         let text = format!("{tool} manages this rule and may put the old one back; change it at its source too");
         remarks.push(Remark::new("managed", text, Tone::Warning));
     }
-    if !is_needed(old, new) || obstacle(cluster, old, new).is_some() {
+    if !old.needs_replacement_by(new) || obstacle(cluster, old, new).is_some() {
         return remarks;
     }
     remarks.extend(enforcer(cluster, old, new, now));

@@ -1,4 +1,4 @@
-//! What the console does only after showing it and asking.
+//! The writes that are carried out only after a person has seen what they would do.
 
 mod perform;
 mod preview;
@@ -9,11 +9,14 @@ use chrono::TimeDelta;
 pub use perform::Outcome;
 pub use preview::Preview;
 
-use crate::model::{Node, Rule, Str, Taint, count};
+use crate::{
+    analysis::Edit,
+    model::{Mode, Node, REPLACES, Rule, RuleSpec, Str, Taint, Time, after, count},
+};
 
 /// Each holds its objects as the user saw them.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Proposal {
+pub enum Write {
     Enforce(Arc<Rule>),
     DryRun {
         rule: Arc<Rule>,
@@ -40,33 +43,14 @@ pub enum Proposal {
     RemoveLabel(Vec<Arc<Node>>, Str),
     Vouch(Vec<Arc<Node>>, Str),
     InstallCrd,
-    Probe(Arc<Node>),
-    Host,
-    Leave {
-        to: Departure,
-        enforcing: bool,
-        writing: bool,
-    },
 }
-
-// With this, two `Arc`s of one proposal compare by address, not node by node.
-impl Eq for Proposal {}
 
 /// Exactly, as it was typed.
 fn span_text(span: TimeDelta) -> String {
     humantime::format_duration(span.to_std().unwrap_or_default()).to_string()
 }
 
-/// A way to stop hosting.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Departure {
-    Watch,
-    Quit,
-    Suspend,
-    Context(String),
-}
-
-impl Proposal {
+impl Write {
     pub fn title(&self) -> String {
         let nodes = |nodes: &[Arc<Node>]| match nodes {
             [only] => only.name.to_string(),
@@ -87,12 +71,6 @@ impl Proposal {
             Self::RemoveLabel(all, _) => format!("Remove a label from {}?", nodes(all)),
             Self::Vouch(all, _) => format!("Vouch for a label on {}?", nodes(all)),
             Self::InstallCrd => "Install the CRD?".into(),
-            Self::Probe(node) => format!("Probe as {}?", node.name),
-            Self::Host => "Enforce the rules from this console?".into(),
-            Self::Leave { to: Departure::Watch, .. } => "Stop enforcing?".into(),
-            Self::Leave { to: Departure::Quit, .. } => "Quit?".into(),
-            Self::Leave { to: Departure::Suspend, .. } => "Suspend?".into(),
-            Self::Leave { to: Departure::Context(name), .. } => format!("Switch to {name}?"),
         }
     }
 
@@ -100,7 +78,7 @@ impl Proposal {
     pub fn option(&self) -> Option<(&'static str, bool)> {
         match self {
             Self::DryRun { lift, .. } => Some(("lift its taints too", *lift)),
-            Self::Replace { regate, new, .. } if new.spec.enforcement_mode == crate::model::Mode::BootstrapOnly => {
+            Self::Replace { regate, new, .. } if new.spec.enforcement_mode == Mode::BootstrapOnly => {
                 Some(("gate the nodes that finished bootstrap again", *regate))
             }
             _ => None,
@@ -112,6 +90,43 @@ impl Proposal {
             && let Self::DryRun { lift: taken, .. } | Self::Replace { regate: taken, .. } = self
         {
             *taken = !*taken;
+        }
+    }
+
+    /// What it does to the cluster. Its preview, and so every check for danger, comes from these.
+    pub fn edits(&self, now: Time) -> Vec<Edit> {
+        let on_each = |nodes: &[Arc<Node>], edit: &dyn Fn(Str) -> Edit| {
+            nodes.iter().map(|node| edit(node.name.clone())).collect()
+        };
+        let with_dry_run =
+            |rule: &Rule, dry_run| Arc::new(Rule { spec: RuleSpec { dry_run, ..rule.spec.clone() }, ..rule.clone() });
+        match self {
+            Self::Enforce(rule) => vec![Edit::PutRule(with_dry_run(rule, false))],
+            Self::DryRun { rule, lift: false } | Self::Create(rule, _) => vec![Edit::PutRule(with_dry_run(rule, true))],
+            // Nodes fare the same whether the rule stays as a dry run or goes.
+            Self::DryRun { rule, lift: true } | Self::Delete(rule) => vec![Edit::DeleteRule(rule.name.clone())],
+            Self::Amend { new, .. } => vec![Edit::PutRule(new.clone())],
+            Self::Replace { old, new, regate } => {
+                vec![Edit::ReplaceRule {
+                    old: old.name.clone(),
+                    new: with_dry_run(new, old.spec.dry_run),
+                    regate: *regate,
+                }]
+            }
+            // The twin is enforcing already, and what is left is to take the old rule away.
+            Self::Resume(twin) => twin.annotations.get(REPLACES).cloned().map(Edit::DeleteRule).into_iter().collect(),
+            Self::Exempt(rules, span) => {
+                let pairs = rules.iter().flat_map(|(rule, nodes)| nodes.iter().map(move |node| (rule, node)));
+                let until = after(now, *span);
+                pairs.map(|(rule, node)| Edit::Exempt { rule: rule.name.clone(), node: node.clone(), until }).collect()
+            }
+            Self::Cordon(nodes, on) => on_each(nodes, &|node| Edit::Cordon { node, on: *on }),
+            Self::RemoveTaints(nodes) => nodes
+                .iter()
+                .map(|(node, taints)| Edit::RemoveTaints { node: node.name.clone(), taints: taints.clone() })
+                .collect(),
+            Self::RemoveLabel(nodes, key) => on_each(nodes, &|node| Edit::RemoveKey { node, key: key.clone() }),
+            Self::Vouch(..) | Self::InstallCrd => vec![],
         }
     }
 

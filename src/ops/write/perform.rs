@@ -1,15 +1,15 @@
-//! Carrying out a proposal that was confirmed.
+//! Carrying out a write that was confirmed.
 
 use std::{sync::Arc, time::Duration};
 
-use chrono::Utc;
 use color_eyre::eyre::{Report, Result, bail};
 use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::{task::spawn_blocking, time::timeout};
 
-use super::{Preview, Proposal, preview::let_go};
+use super::{Preview, Write};
 use crate::{
+    analysis::{Edit, simulate},
     cluster::{Api, Store},
     model::{Brakes, EXEMPT, Kind, Node, Rule, Subject, What, after, some_of},
     ops::{self, install::install_crd, replace, trust},
@@ -27,10 +27,10 @@ pub enum Outcome {
     Failed(String),
 }
 
-impl Proposal {
+impl Write {
     pub async fn perform(self, confirmed: Preview, api: &Api, store: &Store) -> Outcome {
-        let (proposal, cluster) = (self.clone(), store.snapshot());
-        let outcome = match spawn_blocking(move || proposal.preview(&cluster, Utc::now())).await {
+        let (write, cluster, now) = (self.clone(), store.snapshot(), store.now());
+        let outcome = match spawn_blocking(move || write.preview(&cluster, now)).await {
             Ok(Preview { refusal: Some(refusal), .. }) => Err(refusal),
             Ok(fresh) if fresh.exceeds(&confirmed) => return Outcome::Grew(fresh),
             Ok(_) => self.write(&confirmed, api, store).await.map_err(|error| format!("{error:#}")),
@@ -55,7 +55,7 @@ impl Proposal {
                 let before = store.snapshot().rules.get(&rule.name).unwrap_or(rule).clone();
                 set_dry_run(rule, true).await?;
                 let noticed = store.until(|cluster| {
-                    let unenforced = cluster.live_lease(Utc::now()).is_none();
+                    let unenforced = cluster.live_lease(store.now()).is_none();
                     let observed = |rule: &Rule| unenforced || rule.record.observed_generation >= Some(rule.generation);
                     cluster.rules.get(&rule.name).is_none_or(|rule| rule.spec.dry_run && observed(rule))
                 });
@@ -89,7 +89,7 @@ impl Proposal {
                 "finished the replacement".into()
             }
             Self::Exempt(rules, span) => {
-                let now = Utc::now();
+                let now = store.now();
                 for (rule, nodes) in rules {
                     if rule.brakes.malformed.iter().any(|(key, _)| *key == EXEMPT) {
                         bail!("{EXEMPT} on {} is malformed; mend it first, so that nothing in it is lost", rule.name);
@@ -124,13 +124,12 @@ impl Proposal {
                 on_each(&format!("vouched for {key} on"), writes.collect()).await?
             }
             Self::InstallCrd => format!("the CRD was {}", install_crd(api).await?),
-            Self::Probe(_) | Self::Host | Self::Leave { .. } => bail!("this writes nothing"),
         })
     }
 }
 
 /// Takes the rule's taint off the nodes that were confirmed, unless another rule has come to want it.
-async fn lift(api: &Api, store: &Store, rule: &Rule, confirmed: &Preview) -> Result<String> {
+async fn lift(api: &Api, store: &Store, rule: &Arc<Rule>, confirmed: &Preview) -> Result<String> {
     let (cluster, taints) = (store.snapshot(), [rule.spec.taint.clone()]);
     if !cluster.is_live(&[Kind::Nodes, Kind::Rules]) {
         bail!("{} no longer enforces, but the connection was lost, so its taints stay", rule.name);
@@ -138,8 +137,13 @@ async fn lift(api: &Api, store: &Store, rule: &Rule, confirmed: &Preview) -> Res
     if cluster.rules.get(&rule.name).is_some_and(|rule| rule.is_enforcing()) {
         bail!("{} is enforcing again, so its taints stay", rule.name);
     }
-    let names = let_go(&cluster, rule, Utc::now());
-    let nodes = names.iter().filter(|name| confirmed.nodes.contains(*name)).filter_map(|name| cluster.nodes.get(name));
+    // The rule as it was, since a dry run that is deleted lifts only what it can show to be its own.
+    let impact = simulate(&cluster, &[Edit::PutRule(rule.clone()), Edit::DeleteRule(rule.name.clone())], store.now());
+    let nodes = impact
+        .released()
+        .into_iter()
+        .filter(|name| confirmed.nodes.contains(*name))
+        .filter_map(|name| cluster.nodes.get(name));
     on_each("released", nodes.map(|node| (node, ops::remove_taints(api, node, &taints))).collect()).await
 }
 

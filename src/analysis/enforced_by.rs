@@ -7,7 +7,7 @@ use crate::model::{Cluster, Kind, Lease, Str, Time, after};
 /// A status written this lately points to a controller that is still running.
 const LATELY: TimeDelta = TimeDelta::minutes(10);
 
-pub enum Enforcer<'a> {
+pub enum EnforcedBy<'a> {
     Holder(&'a Lease),
     /// It holds no Lease that we can see, but it wrote a rule's status, under this name and at this time.
     Unseen(&'a Str, Time),
@@ -16,7 +16,7 @@ pub enum Enforcer<'a> {
     Nobody,
 }
 
-impl<'a> Enforcer<'a> {
+impl<'a> EnforcedBy<'a> {
     pub fn of(cluster: &'a Cluster, now: Time) -> Self {
         if let Some(lease) = cluster.live_lease(now) {
             return Self::Holder(lease);

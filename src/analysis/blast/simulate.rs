@@ -1,0 +1,236 @@
+//! The one what-if: plan the fleet as edited, and work out evictions and placement once for all that changes.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{BlastRadius, Capacity, PodImpact, Scenario, fleet, pods, pods::Hold};
+use crate::{
+    analysis::{Edit, edit::Edited, findings::deadlocks, placement::Slot},
+    gate::{Plan, Standing, evaluate, plan_fleet},
+    model::{Cluster, Effect, Key, Kind, Need, Node, Rule, Status, Str, Taint, Time},
+};
+
+/// What a list of edits would do, once a controller has acted on them.
+#[derive(Clone, Debug, Default)]
+pub struct Impact {
+    /// One for each rule that the edits write or delete, and then for each other rule that acts because of them.
+    pub rules: Vec<BlastRadius>,
+    /// The taints afterwards of each node that is written.
+    pub taints: Vec<(Str, Vec<Taint>)>,
+    /// Of all the rules together. `None` when a taint evicts and pods could not be read.
+    pub pods: Option<Arc<PodImpact>>,
+    pub capacity: Vec<Capacity>,
+}
+
+impl Impact {
+    /// The nodes that get a taint.
+    pub fn held(&self) -> BTreeSet<&Str> {
+        self.rules.iter().flat_map(|rule| &rule.to_add).collect()
+    }
+
+    /// The nodes that lose one.
+    pub fn released(&self) -> BTreeSet<&Str> {
+        self.rules.iter().flat_map(|rule| &rule.to_remove).collect()
+    }
+
+    /// Whether it does harm that somebody who agreed to `before` has not seen.
+    pub fn grew_since(&self, before: &Self) -> bool {
+        self.rules.iter().any(|now| {
+            let then = before.rules.iter().find(|then| then.rule == now.rule);
+            then.map_or(!now.to_add.is_empty(), |then| now.grew_since(then))
+        })
+    }
+}
+
+/// One rule's part in the plans.
+struct Share<'a> {
+    rule: &'a Arc<Rule>,
+    /// The edits put or replace it.
+    is_written: bool,
+    to_add: Vec<Str>,
+    to_remove: Vec<Str>,
+    spared: Vec<Str>,
+}
+
+pub fn simulate(cluster: &Cluster, edits: &[Edit], now: Time) -> Impact {
+    let edited = Edited::new(cluster, edits);
+    let plans = plans_caused_by(cluster, &edited, edits, now);
+    let shares = shares(&edited, &plans);
+
+    let mut slots = Slot::all(&edited.cluster);
+    let mut holds: HashMap<&Str, Vec<Hold>> = HashMap::default();
+    let evicting: Vec<&Rule> = shares.iter().map(|share| &**share.rule).filter(|rule| evicts(rule)).collect();
+    let written = plans.iter().filter(|(_, plan)| !plan.is_empty());
+    let taints: Vec<_> = written.map(|(node, plan)| (node.name.clone(), plan.taints(node, now))).collect();
+    for (name, taints) in &taints {
+        if let Some(at) = Slot::position(&slots, name) {
+            slots[at].taints = taints.into();
+        }
+    }
+    for (node, plan) in &plans {
+        for (index, rule) in evicting.iter().enumerate() {
+            if plan.hold.iter().any(|holder| holder.name == rule.name) {
+                holds.entry(&node.name).or_default().push(Hold { rule: index, wait: wait(rule, node, now) });
+            }
+        }
+    }
+    let pods_read = cluster.feed(Kind::Pods).is_live();
+    let capacity = fleet::capacity(cluster, &slots, pods_read);
+    let held: Vec<_> = shares.iter().map(|share| held_afterwards(share.rule, &slots)).collect();
+    let pods = if evicting.is_empty() || pods_read && holds.is_empty() {
+        Some(Arc::new(PodImpact::none()))
+    } else if pods_read {
+        let mut pods = pods::impact(&edited.cluster, &evicting, slots, &holds);
+        pods.by_chance = shares.iter().flat_map(|share| at_risk(&edited.cluster, share)).collect();
+        Some(Arc::new(pods))
+    } else {
+        None
+    };
+
+    let is_only_evictor = evicting.len() == 1;
+    let rules = shares.into_iter().zip(held).map(|(share, held)| {
+        let own_pods = match &pods {
+            _ if !evicts(share.rule) => Some(Arc::new(PodImpact::none())),
+            Some(all) if !is_only_evictor => {
+                let by_chance = at_risk(&edited.cluster, &share);
+                Some(Arc::new(PodImpact { by_chance, ..all.caused_by(&edited.cluster, share.rule, &share.to_add) }))
+            }
+            all => all.clone(),
+        };
+        blast_radius_of(share, held, own_pods, &capacity, &edited, now)
+    });
+    Impact { rules: rules.collect(), taints, pods, capacity }
+}
+
+/// All that is planned for a rule that the edits name, and for other rules what was not already waiting to be done.
+fn plans_caused_by(before: &Cluster, edited: &Edited, edits: &[Edit], now: Time) -> Vec<(Arc<Node>, Plan)> {
+    let going = || edited.going.iter().map(|(_, rule)| rule);
+    let all = || edited.cluster.rules.values().chain(going());
+    let starts_controller = edits.iter().any(|edit| matches!(edit, Edit::StartController));
+    let is_named = |rule: &Rule| {
+        starts_controller || edited.written.contains(&rule.name) || going().any(|other| other.name == rule.name)
+    };
+    // Rules bear on each other only through a shared taint.
+    let is_about_rules = |edit: &Edit| {
+        matches!(edit, Edit::PutRule(_) | Edit::ReplaceRule { .. } | Edit::DeleteRule(_) | Edit::FailAll(_))
+    };
+    let is_concerned = |rule: &&Arc<Rule>| {
+        !edits.iter().all(is_about_rules)
+            || all().any(|other| is_named(other) && other.spec.taint.same_as(&rule.spec.taint))
+    };
+    let rules: Vec<_> =
+        all().filter(is_concerned).map(|rule| acting(rule, edited.failing.contains(&rule.name))).collect();
+    let mut plans = plan_fleet(&edited.cluster, &rules, now);
+    if rules.iter().all(|rule| is_named(rule)) {
+        return plans;
+    }
+    let rules: Vec<_> = before.rules.values().filter(is_concerned).map(|rule| acting(rule, false)).collect();
+    let waiting: HashMap<_, _> =
+        plan_fleet(before, &rules, now).into_iter().map(|(node, plan)| (node.name.clone(), plan)).collect();
+    for (node, plan) in &mut plans {
+        let Some(earlier) = waiting.get(&node.name) else { continue };
+        for (rules, earlier) in [(&mut plan.hold, &earlier.hold), (&mut plan.release, &earlier.release)] {
+            rules.retain(|rule| is_named(rule) || !earlier.iter().any(|other| other.name == rule.name));
+        }
+    }
+    plans
+}
+
+/// The rule as the planner should take it. A node that is waited for is held all the same, only later. With
+/// `fails_all` no node can pass, so that the planner itself says what the brakes allow.
+fn acting(rule: &Rule, fails_all: bool) -> Arc<Rule> {
+    let mut rule = rule.clone();
+    rule.brakes.hold_after = None;
+    if fails_all {
+        let never = Status::Other("never".into());
+        rule.spec.conditions = vec![Need { kind: Str::default(), required_status: never, default_status: None }];
+    }
+    Arc::new(rule)
+}
+
+fn shares<'a>(edited: &'a Edited, plans: &[(Arc<Node>, Plan)]) -> Vec<Share<'a>> {
+    let rules = &edited.cluster.rules;
+    let written = edited.written.iter().filter_map(|name| rules.get(name));
+    let deleted = edited.going.iter().filter(|(successor, _)| !rules.contains_key(successor)).map(|(_, rule)| rule);
+    let named = written.clone().count() + deleted.clone().count();
+    let others = rules.values().filter(|rule| !edited.written.contains(&rule.name));
+    let shares = written.chain(deleted).chain(others).enumerate().filter_map(|(index, rule)| {
+        // What the deletion of a replaced rule lifts goes to its successor's account.
+        let replaced = edited.going.iter().find(|(successor, _)| *successor == rule.name).map(|(_, old)| &old.name);
+        let is_its = |other: &Arc<Rule>| other.name == rule.name || Some(&other.name) == replaced;
+        let nodes = |list: fn(&Plan) -> &[Arc<Rule>]| -> Vec<Str> {
+            plans.iter().filter(|(_, plan)| list(plan).iter().any(is_its)).map(|(node, _)| node.name.clone()).collect()
+        };
+        let (to_add, to_remove) = (nodes(|plan| &plan.hold), nodes(|plan| &plan.release));
+        let acts = index < named || !to_add.is_empty() || !to_remove.is_empty();
+        let is_written = edited.written.contains(&rule.name);
+        acts.then(|| Share { rule, is_written, to_add, to_remove, spared: nodes(|plan| &plan.spared) })
+    });
+    shares.collect()
+}
+
+fn evicts(rule: &Rule) -> bool {
+    rule.spec.taint.effect == Effect::NoExecute && rule.is_enforcing()
+}
+
+fn held_afterwards(rule: &Rule, slots: &[Slot]) -> usize {
+    let is_held = |slot: &&Slot| slot.taints.iter().any(|taint| taint.same_as(&rule.spec.taint));
+    slots.iter().filter(is_held).filter(|slot| rule.selects(slot.node)).count()
+}
+
+/// The pods on the failing nodes that could be held in place of those that are.
+fn at_risk(cluster: &Cluster, share: &Share) -> Vec<Key> {
+    if share.to_add.is_empty() { vec![] } else { pods::exposed(cluster, &share.rule.spec.taint, &share.spared) }
+}
+
+/// The seconds until `nodegate/hold-after` lets the rule hold the node.
+fn wait(rule: &Rule, node: &Node, now: Time) -> u64 {
+    let Some(hold_after) = rule.brakes.hold_after else { return 0 };
+    let wait = match evaluate(rule, node, now).map(|verdict| verdict.standing) {
+        Some(Standing::HoldDue(at)) => at - now,
+        Some(Standing::Met | Standing::ReleaseDue(_)) => hold_after,
+        _ => return 0,
+    };
+    wait.as_seconds_f64().ceil() as u64
+}
+
+fn blast_radius_of(
+    Share { rule, is_written, to_add, to_remove, spared }: Share,
+    held: usize,
+    pods: Option<Arc<PodImpact>>,
+    capacity: &[Capacity],
+    edited: &Edited,
+    now: Time,
+) -> BlastRadius {
+    let cluster = &edited.cluster;
+    let fails_all = edited.failing.contains(&rule.name);
+    let selected: Vec<_> = cluster.selected_by(rule).collect();
+    let acting = acting(rule, fails_all);
+    let open = selected.iter().filter_map(|node| evaluate(&acting, node, now)).filter(|verdict| !verdict.held);
+    let immune = open.filter(|verdict| matches!(verdict.standing, Standing::Exempt(_) | Standing::Bootstrapped));
+    let [adding, removing] = [&to_add, &to_remove].map(|names| names.iter().collect::<HashSet<_>>());
+    let can_harm = rule.is_enforcing() && (is_written || !to_add.is_empty());
+    BlastRadius {
+        rule: rule.name.clone(),
+        taint: rule.spec.taint.clone(),
+        scenario: if fails_all { Scenario::AllFail } else { Scenario::Now },
+        needs_replacement: is_written && edited.going.iter().any(|(successor, _)| *successor == rule.name),
+        can_harm,
+        selected: selected.len(),
+        held,
+        due: selected.iter().filter(|node| adding.contains(&node.name) && wait(rule, node, now) > 0).count(),
+        immune: immune.count(),
+        by_pool: fleet::parts(&selected, Node::pool, &adding, &removing),
+        by_zone: fleet::parts(&selected, Node::zone, &adding, &removing),
+        to_add,
+        to_remove,
+        spared,
+        capacity: capacity.to_vec(),
+        steadiness: fleet::steadiness(rule, &selected, now),
+        pods,
+        deadlocks: if can_harm { deadlocks(cluster, Some(rule), now) } else { vec![] },
+        reporters_read: cluster.feed(Kind::DaemonSets).listed,
+        now,
+    }
+}
