@@ -14,8 +14,8 @@ use std::{
 
 use nodegate::{
     analysis::trust::{AuditTrail, findings, labels},
+    cluster::read_log,
     model::{Cluster, Node},
-    ops::trust::read_log,
 };
 use serde_json::{Value, json};
 

@@ -22,10 +22,10 @@ use crate::{
         trust::{self, AuditTrail, BOOTSTRAP_POLICY, Coverage},
         worst_first,
     },
-    cluster::{self, Access, LocateError, open_text, source_name},
+    cluster::{self, Access, LocateError, LogSummary, open_text, read_log, source_name},
     config::Config,
     model::{Cluster, Kind, Severity, Time, count, stamp},
-    ops::trust::{Guards, LogSummary, guards, read_log},
+    ops::trust::{Guards, guards},
     report::{FindingReport, LabelReport, Remark, describe_all},
 };
 

@@ -1,28 +1,27 @@
-//! Reads an answer as it arrives, one JSON value at a time, so that its text is never in memory whole.
+//! An answer of the API server that is read as it arrives.
 
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
+use bytes::BytesMut;
 use chrono::{DateTime, TimeDelta};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::{Api, ApiError, Call, span};
+use super::{
+    Api, ApiError, Call, span,
+    splitter::{LARGEST_VALUE, Source, SplitError, Splitter},
+};
 use crate::model::{Time, Update, after};
 
 /// The longest wait for the next bytes of an answer.
 const SILENCE: Duration = Duration::from_secs(25);
-/// No object comes near this: etcd refuses one past 1.5 MiB by default.
-const LARGEST_OBJECT: usize = 64 << 20;
 
 /// The unread part of a streamed answer.
-pub(super) struct Incoming<'a> {
-    api: &'a Api,
+pub(super) struct Incoming {
+    api: Api,
     /// `None` once it has ended.
     body: Option<Body>,
-    pub buffer: BytesMut,
     pub date: Option<ServerDate>,
     /// How many bytes of the body have come, and how long we have waited for them.
     pub received: (usize, Duration),
@@ -44,8 +43,8 @@ impl From<ServerDate> for Update {
     }
 }
 
-impl<'a> Incoming<'a> {
-    pub async fn open(api: &'a Api, call: Call) -> Result<Self, ApiError> {
+impl Incoming {
+    pub async fn open(api: &Api, call: Call) -> Result<Splitter<Self>, ApiError> {
         let asked = Instant::now();
         let (head, body) = api.open(call.deadline(SILENCE)).await?.into_parts();
         let date = head
@@ -53,72 +52,36 @@ impl<'a> Incoming<'a> {
             .get(http::header::DATE)
             .and_then(|date| DateTime::parse_from_rfc2822(date.to_str().ok()?).ok());
         let date = date.map(|date| ServerDate { date: date.to_utc(), asked, answered: Instant::now() });
-        Ok(Self { api, body: Some(body), buffer: BytesMut::new(), date, received: (0, Duration::ZERO) })
+        Ok(Splitter::new(Self { api: api.clone(), body: Some(body), date, received: (0, Duration::ZERO) }))
     }
+}
 
-    /// Adds the next bytes to the buffer. False at the end of the answer.
-    pub async fn fill(&mut self) -> Result<bool, ApiError> {
-        if self.buffer.len() > LARGEST_OBJECT {
-            return Err(ApiError::Garbled(format!("an object is larger than {} MiB", LARGEST_OBJECT >> 20)));
-        }
+impl Source for Incoming {
+    type Error = ApiError;
+
+    async fn read_into(&mut self, buffer: &mut BytesMut) -> Result<bool, ApiError> {
         let Some(body) = &mut self.body else { return Ok(false) };
         let waiting_since = Instant::now();
         let frame = self.api.within(SILENCE, async { body.frame().await.transpose() }).await?;
         self.received.1 += waiting_since.elapsed();
-        if let Some(data) = frame.as_ref().and_then(|frame| frame.data_ref()) {
+        let Some(frame) = frame else {
+            self.body = None;
+            return Ok(false);
+        };
+        if let Some(data) = frame.data_ref() {
             self.received.0 += data.len();
-            self.buffer.extend_from_slice(data);
+            buffer.extend_from_slice(data);
         }
-        self.body.take_if(|_| frame.is_none());
-        Ok(frame.is_some())
+        Ok(true)
     }
+}
 
-    /// The next byte that is not white space or a separator, left unread.
-    async fn peek(&mut self) -> Result<u8, ApiError> {
-        loop {
-            match self.buffer.first().copied() {
-                Some(byte) if byte.is_ascii_whitespace() || b",:".contains(&byte) => self.buffer.advance(1),
-                Some(byte) => return Ok(byte),
-                None if self.fill().await? => {}
-                None => return Err(ApiError::Garbled("the list ends early".into())),
-            }
-        }
-    }
-
-    /// Reads the next byte if it is `wanted`.
-    pub async fn take(&mut self, wanted: u8) -> Result<bool, ApiError> {
-        let found = self.peek().await? == wanted;
-        self.buffer.advance(usize::from(found));
-        Ok(found)
-    }
-
-    pub async fn value<T: DeserializeOwned>(&mut self) -> Result<T, ApiError> {
-        self.try_value().await?.map_err(|error| ApiError::Garbled(error.to_string()))
-    }
-
-    /// A value that is no `T` is left unread.
-    pub async fn try_value<T: DeserializeOwned>(&mut self) -> Result<serde_json::Result<T>, ApiError> {
-        /// With this much at hand, hardly any object is cut off and decoded twice.
-        const READ_AHEAD: usize = 64 << 10;
-        self.peek().await?;
-        let mut wanted = READ_AHEAD;
-        loop {
-            let mut more = true;
-            while more && self.buffer.len() < wanted {
-                more = self.fill().await?;
-            }
-            let mut values = serde_json::Deserializer::from_slice(&self.buffer).into_iter();
-            match values.next() {
-                Some(Ok(value)) => {
-                    let used = values.byte_offset();
-                    self.buffer.advance(used);
-                    return Ok(Ok(value));
-                }
-                // Doubling keeps the repeated decoding of a large object linear.
-                Some(Err(error)) if error.is_eof() && more => wanted = self.buffer.len() * 2,
-                Some(Err(error)) => return Ok(Err(error)),
-                None => return Err(ApiError::Garbled("the list ends early".into())),
-            }
-        }
+impl From<SplitError> for ApiError {
+    fn from(error: SplitError) -> Self {
+        Self::Garbled(match error {
+            SplitError::TooLarge => format!("an object is larger than {} MiB", LARGEST_VALUE >> 20),
+            SplitError::EndsEarly => "the list ends early".into(),
+            SplitError::Invalid(error) => error.to_string(),
+        })
     }
 }

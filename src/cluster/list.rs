@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::{
     Api, ApiError, Call,
     incoming::{Incoming, ServerDate},
+    splitter::Splitter,
 };
 use crate::model::{Key, Unreadable, clip};
 
@@ -104,12 +105,12 @@ pub async fn list<T: DeserializeOwned>(
         let outcome = read_page(&mut incoming, &mut listing, &mut progress).await;
 
         let read = listing.len() - objects_before - unreadable_before;
-        let (bytes, waited) = incoming.received;
+        let (bytes, waited) = incoming.source.received;
         is_slow |= waited > TELLING_WAIT && (bytes as f64) < SLOW_LINK * waited.as_secs_f64();
         let fitting = objects_in_a_page(read, opened.elapsed());
         match outcome {
             Ok(metadata) if metadata.next_page.is_empty() => {
-                return Ok(Listing { version: metadata.resource_version, date: incoming.date, ..listing });
+                return Ok(Listing { version: metadata.resource_version, date: incoming.source.date, ..listing });
             }
             Ok(metadata) => next_page = metadata.next_page,
             // The server ran out of patience, so ask for less. What had come is asked for again.
@@ -130,7 +131,7 @@ fn objects_in_a_page(read: usize, took: Duration) -> usize {
 }
 
 async fn read_page<T: DeserializeOwned>(
-    incoming: &mut Incoming<'_>,
+    incoming: &mut Splitter<Incoming>,
     listing: &mut Listing<T>,
     progress: &mut impl FnMut(usize),
 ) -> Result<Metadata, ApiError> {

@@ -1,6 +1,7 @@
-//! Reading a cluster: the client, lists, watches, the store, and saved files.
+//! Reading a cluster: the client, lists, watches, the store, saved files and audit logs.
 
 mod api;
+mod audit_log;
 mod clock;
 mod compression;
 mod connect;
@@ -10,11 +11,13 @@ mod list;
 mod login;
 pub mod paths;
 pub mod saved;
+mod splitter;
 mod store;
 mod text;
 mod watch;
 
 pub use api::{Access, Api, Call, Reply};
+pub use audit_log::{LogError, LogSummary, read_log};
 pub use clock::{Clock, span};
 pub use connect::{LocateError, Located, Target};
 pub use error::{ApiError, Optional, root_cause};

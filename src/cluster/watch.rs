@@ -217,7 +217,7 @@ impl Watcher {
             .query("timeoutSeconds", &WATCH_SECONDS.to_string())
             .query("resourceVersion", &cursor.version);
         let mut incoming = Incoming::open(&self.api, call).await?;
-        if let Some(date) = incoming.date {
+        if let Some(date) = incoming.source.date {
             self.store.apply(date);
         }
         cursor.heard = self.store.now();

@@ -5,8 +5,8 @@ use std::io::Read;
 use chrono::Utc;
 use nodegate::{
     analysis::trust::{AuditTrail, audit},
+    cluster::{LogSummary, read_log},
     model::{Cluster, Node, Rule},
-    ops::trust::{LogSummary, read_log},
     report::describe_all,
 };
 use proptest::prelude::*;

@@ -4,9 +4,7 @@ mod act;
 mod admission;
 mod bindings;
 mod guards;
-mod log;
 
 pub use act::{remove_label, vouch};
 pub use admission::{Answer, Check};
 pub use guards::{Guards, guards};
-pub use log::{LogError, LogSummary, read_log};
