@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderName, Method, Request, Response, StatusCode, header};
+use json_patch::PatchOperation;
 use kube::client::Body;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -16,6 +17,7 @@ use super::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(15);
+const JSON_PATCH: &str = "application/json-patch+json";
 /// What a Go server answers to plain HTTP on a port that takes TLS.
 const WANTS_TLS: &[u8] = b"Client sent an HTTP request to an HTTPS server";
 
@@ -97,6 +99,14 @@ impl Call {
     /// A `metadata.resourceVersion` in the patch is a precondition.
     pub fn merge_patch(path: impl Into<String>, patch: &impl Serialize) -> Self {
         Self::with_body(Method::PATCH, path, "application/merge-patch+json", patch)
+    }
+
+    pub fn json_patch(path: impl Into<String>, patch: &[PatchOperation]) -> Self {
+        Self::with_body(Method::PATCH, path, JSON_PATCH, &patch)
+    }
+
+    pub fn is_json_patch(&self) -> bool {
+        self.headers.iter().any(|(name, value)| name == header::CONTENT_TYPE && value == JSON_PATCH)
     }
 
     /// `options` is a DeleteOptions, such as `{"preconditions": {"uid": …}}`.

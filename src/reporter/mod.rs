@@ -10,17 +10,16 @@ use chrono::Utc;
 pub use endpoint::Endpoint;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::time::{Instant, MissedTickBehavior, sleep};
+use tokio::time::{Instant, MissedTickBehavior};
 
 use self::check::{Checker, Health, Reason};
 use crate::{
-    cluster::{Api, ApiError, Call, backoff, paths},
+    cluster::{Api, Call, paths},
     controller::metrics::{Histogram, Page, Type},
+    ops::{WriteError, guarded_write},
 };
 
 const CHECK_SECONDS: &[f64] = &[0.005, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
-/// The kubelet and other reporters write to the same status.
-const CONFLICTS_RETRIED: u32 = 8;
 
 pub struct Reporter {
     api: Api,
@@ -82,19 +81,12 @@ impl Reporter {
 
     /// Whether there was anything to write. The role for constrained impersonation cannot patch, so the node goes
     /// back whole, as plain JSON, which keeps the fields that we do not know.
-    async fn publish(&self, health: &Health) -> Result<bool, ApiError> {
-        let mut conflicts = 0;
-        loop {
-            let mut node: Value = self.api.get(&self.node_path).await?;
-            if !condition::set(&mut node, &self.condition, health, self.heartbeat, Utc::now())? {
-                return Ok(false);
-            }
-            match self.api.send(Call::replace(format!("{}/status", self.node_path), &node).metadata_only()).await {
-                Err(error) if error.is_conflict() && conflicts < CONFLICTS_RETRIED => conflicts += 1,
-                outcome => return outcome.map(|_| true),
-            }
-            sleep(backoff(conflicts, Duration::from_millis(200))).await;
-        }
+    async fn publish(&self, health: &Health) -> Result<bool, WriteError> {
+        let decide = |mut node: Value| {
+            let changed = condition::set(&mut node, &self.condition, health, self.heartbeat, Utc::now())?;
+            Ok(changed.then(|| Call::replace(format!("{}/status", self.node_path), &node).metadata_only()))
+        };
+        guarded_write(&self.api, &self.node_path, decide).await
     }
 
     pub fn metrics(&self) -> Page {

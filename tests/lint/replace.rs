@@ -145,7 +145,7 @@ impl Lab {
     }
 
     /// As whoever comes along after a crash would.
-    async fn resume(&self, name: &str) -> color_eyre::Result<()> {
+    async fn resume(&self, name: &str) -> Result<(), replace::ReplaceError> {
         let twins = replace::unfinished(&cluster::snapshot(&self.api, &[Kind::Rules]).await);
         let twin = twins.iter().find(|twin| twin.name.starts_with(name)).expect("an unfinished replacement");
         replace::resume(&self.api, &self.store, twin).await

@@ -154,7 +154,7 @@ async fn with_the_plugin_off() {
     assert!(because.contains("as system:node:n was granted"), "{because}");
 
     let read_only = Api::from_client(plane.client(), Access::ReadOnly);
-    assert_eq!(vouch(&read_only, &before, FIPS).await, Err(ApiError::ReadOnly));
+    assert_eq!(vouch(&read_only, &before, FIPS).await, Err(ApiError::ReadOnly.into()));
     actions_survive_heartbeats_and_leave_no_gap(&plane, &api, &kubelet, &before).await;
     actions_refuse_what_the_user_did_not_see(&plane, &api).await;
 
@@ -176,6 +176,28 @@ async fn with_the_plugin_off() {
         "warning self-applied-label audit-log wiped",
     ];
     await_audit(&plane, &expected).await;
+}
+
+#[tokio::test]
+async fn actions_work_on_a_node_with_an_unreadable_time() {
+    let plane = ControlPlane::start().await;
+    let api = Api::from_client(plane.client(), Access::ReadWrite);
+    let kubelet = join(&plane, "late", &[]).await;
+    plane
+        .json()
+        .merge_patch(&format!("{NODES}/late"), &json!({"metadata": {"labels": {FIPS: "true", ROLE: ""}}}))
+        .await;
+    // The server stores it in UTC, as the year 10000, and cannot read that back.
+    let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": "9999-12-31T23:59:59-10:00"});
+    kubelet.merge_patch(&as_kubelet("late/status"), &json!({"status": {"conditions": [ready]}})).await;
+    let before = seen(&plane, "late").await;
+    assert!(before.has_unreadable_time);
+
+    vouch(&api, &before, FIPS).await.unwrap();
+    remove_label(&api, &before, ROLE).await.unwrap();
+    let after = seen(&plane, "late").await;
+    assert!(after.writers.iter().any(|writer| writer.manager == "nodegate-vouch"), "{after:?}");
+    assert!(!after.labels.contains(ROLE) && after.has_unreadable_time && after.taints == before.taints, "{after:?}");
 }
 
 async fn actions_survive_heartbeats_and_leave_no_gap(plane: &ControlPlane, api: &Api, kubelet: &Json, before: &Node) {

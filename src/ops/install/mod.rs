@@ -15,7 +15,8 @@ pub use manifests::{DEFAULT_NAMESPACE, LOCAL_IMAGE, Manifest, Setup};
 pub use removal::Removal;
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, ApiError, Call, Optional, list, paths};
+use super::WriteError;
+use crate::cluster::{Api, Call, Optional, list, paths};
 use crate::model::{Kind, Lease};
 
 /// Upstream's, so that its webhook configuration and its volumes work unchanged.
@@ -28,14 +29,14 @@ const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
     #[error("cannot {action}: {cause}")]
-    Api { action: String, cause: ApiError },
+    Api { action: String, cause: WriteError },
     #[error("{0}")]
     Blocked(String),
 }
 
 /// For `map_err`: `cannot("read the CRD")`.
-fn cannot(action: impl Into<String>) -> impl FnOnce(ApiError) -> InstallError {
-    move |cause| InstallError::Api { action: action.into(), cause }
+fn cannot<E: Into<WriteError>>(action: impl Into<String>) -> impl FnOnce(E) -> InstallError {
+    move |cause| InstallError::Api { action: action.into(), cause: cause.into() }
 }
 
 /// What became of one object.

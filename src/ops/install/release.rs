@@ -12,11 +12,11 @@ use crate::{
     cluster::{Api, ApiError, Call, Listing, Optional, list, paths},
     gate::{Ledger, Plan, plan, put_there},
     model::{FINALIZER, Node, Rule, Str, Taint},
-    ops::patch_at,
+    ops::{guarded_write, patch_at},
 };
 
 const WRITES_IN_FLIGHT: usize = 8;
-/// How often to start again from fresh state when others keep writing.
+/// How often to list the nodes again when taints are still there.
 const ROUNDS: usize = 20;
 
 /// None, where there is no CRD.
@@ -91,25 +91,24 @@ pub(super) fn belongs_to_any(taint: &Taint, rules: &[Arc<Rule>]) -> bool {
 pub(super) async fn begin_deletion(api: &Api, rule: &Rule) -> Result<(), InstallError> {
     set_finalizer(api, rule, true).await?;
     let deletion = Call::delete(paths::rule(&rule.name), &json!({"preconditions": {"uid": rule.uid}}));
-    settled(api.send(deletion).await).map(drop).map_err(cannot(format!("delete the rule {}", rule.name)))
+    unless_outrun(api.send(deletion).await).map_err(cannot(format!("delete the rule {}", rule.name)))
 }
 
 pub(super) async fn set_finalizer(api: &Api, rule: &Rule, wanted: bool) -> Result<(), InstallError> {
     let path = paths::rule(&rule.name);
     let action = format!("{} the finalizer of the rule {}", if wanted { "add" } else { "remove" }, rule.name);
-    for _ in 0..ROUNDS {
-        let Some(current) = api.get::<Rule>(&path).await.optional().map_err(cannot(&action))? else { return Ok(()) };
+    let decide = |current: Rule| {
         if current.uid != rule.uid || current.has_finalizer() == wanted || wanted && current.deleting {
-            return Ok(());
+            return Ok(None);
         }
         let others = current.finalizers.iter().filter(|name| *name != FINALIZER).cloned();
         let finalizers: Vec<Str> = others.chain(wanted.then(|| FINALIZER.into())).collect();
-        let patch = patch_at(&path, &current.version, json!({"metadata": {"finalizers": finalizers}}));
-        if settled(api.send(patch).await).map_err(cannot(&action))? {
-            return Ok(());
-        }
+        Ok(Some(patch_at(&path, &current.version, json!({"metadata": {"finalizers": finalizers}}))))
+    };
+    match guarded_write(api, &path, decide).await {
+        Err(error) if !error.is_not_found() => Err(cannot(action)(error)),
+        _ => Ok(()),
     }
-    Err(InstallError::Blocked(format!("cannot {action}: others keep writing to it")))
 }
 
 /// Returns once a fresh list shows no node with a taint to lift.
@@ -123,17 +122,17 @@ pub(super) async fn lift_taints(api: &Api, cleanup: &Cleanup) -> Result<(), Inst
         let writes = stream::iter(held).map(|node| async move {
             let patch = cleanup.plan(&node).patch(&node, Utc::now());
             let outcome = api.send(Call::merge_patch(paths::node(&node.name), &patch).metadata_only()).await;
-            settled(outcome).map(drop).map_err(cannot(format!("release the node {}", node.name)))
+            unless_outrun(outcome).map_err(cannot(format!("release the node {}", node.name)))
         });
         writes.buffer_unordered(WRITES_IN_FLIGHT).try_collect::<()>().await?;
     }
     Err(InstallError::Blocked("something keeps putting the rules' taints back; stop it and uninstall again".into()))
 }
 
-/// False when the object has changed since it was read. One that is gone needs no write.
-fn settled<T>(outcome: Result<T, ApiError>) -> Result<bool, ApiError> {
+/// An object that has changed since it was read is left to the next look, and one that is gone needs no write.
+fn unless_outrun<T>(outcome: Result<T, ApiError>) -> Result<(), ApiError> {
     match outcome {
-        Err(error) if error.is_conflict() => Ok(false),
-        outcome => outcome.optional().map(|_| true),
+        Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error),
+        _ => Ok(()),
     }
 }

@@ -8,12 +8,13 @@
 //! Some rule covers every node throughout. The twin's annotations are the only record of progress, so anybody can
 //! take up a replacement that was interrupted. A rule that changes its name is its own twin, and ends at step 2.
 
+mod error;
 mod remarks;
 mod steps;
 
 use std::sync::Arc;
 
-use color_eyre::eyre::{Result, WrapErr, bail, eyre};
+pub use error::{ReplaceError, StepError};
 pub use remarks::{caveats, diff};
 use serde_json::{Value, json};
 
@@ -72,28 +73,28 @@ pub fn obstacle(cluster: &Cluster, old: &Rule, new: &Rule) -> Option<String> {
 /// cluster's rule is no longer `old`. With `regate`, nodes that finished bootstrap must pass the new rule too.
 ///
 /// `store` must be following nodes and rules. Dropping the future at any point leaves a state that [`resume`] takes up.
-pub async fn start(api: &Api, store: &Store, old: &Rule, new: &Rule, regate: bool) -> Result<()> {
+pub async fn start(api: &Api, store: &Store, old: &Rule, new: &Rule, regate: bool) -> Result<(), ReplaceError> {
     let steps = Steps { api, store, subject: new.name.clone() };
     let regate = regate && new.spec.enforcement_mode == Mode::BootstrapOnly;
     if !old.needs_replacement_by(new) && !regate {
-        return steps.patch(old, new).await;
+        return steps.patch(old, new).await.map_err(ReplaceError::Patch);
     }
     let cluster = store.snapshot();
     if let Some(obstacle) = obstacle(&cluster, old, new) {
-        bail!("{obstacle}; nothing was written");
+        return Err(ReplaceError::Obstacle(obstacle));
     }
     if !cluster.is_live(&[Kind::Nodes, Kind::Rules]) {
-        bail!("the view of nodes and rules is not live; nothing was written");
+        return Err(ReplaceError::Obstacle("the view of nodes and rules is not live".into()));
     }
-    steps.rehearse_deletion(old).await?;
-    let twin = steps.create(&twin_manifest(&cluster, old, new, regate)).await.wrap_err("nothing was written")?;
-    steps.report(&twin, steps.retire(old, &twin).await)?;
+    steps.rehearse_deletion(old).await.map_err(ReplaceError::NotStarted)?;
+    let twin = steps.create(&twin_manifest(&cluster, old, new, regate)).await.map_err(ReplaceError::NotStarted)?;
+    steps.retire(old, &twin).await.map_err(|cause| steps.stopped(&twin, cause))?;
     resume(api, store, &twin).await
 }
 
 /// Carries a replacement on from wherever it stopped.
-pub async fn resume(api: &Api, store: &Store, twin: &Rule) -> Result<()> {
-    let [old_name, old_uid, becomes] = marks(twin).ok_or_else(|| eyre!("{} is replacing nothing", twin.name))?;
+pub async fn resume(api: &Api, store: &Store, twin: &Rule) -> Result<(), ReplaceError> {
+    let [old_name, old_uid, becomes] = marks(twin).ok_or_else(|| ReplaceError::NoTwin(twin.name.clone()))?;
     let steps = Steps { api, store, subject: becomes.clone() };
     let finish = async {
         let old = steps.read(old_name).await?.filter(|old| old.uid == *old_uid);
@@ -101,7 +102,7 @@ pub async fn resume(api: &Api, store: &Store, twin: &Rule) -> Result<()> {
             steps.retire(old, twin).await?;
         }
         let Some(twin) = steps.read(&twin.name).await?.filter(|found| found.uid == twin.uid) else {
-            return steps.read(becomes).await?.map(drop).ok_or_else(|| eyre!("somebody deleted {}", twin.name));
+            return steps.read(becomes).await?.map(drop).ok_or_else(|| StepError::deleted(&twin.name));
         };
         let mut settled = twin.clone();
         settled.annotations = twin.annotations.without(&TWIN_MARKS);
@@ -111,10 +112,12 @@ pub async fn resume(api: &Api, store: &Store, twin: &Rule) -> Result<()> {
         settled.name = becomes.clone();
         let heir = match steps.read(becomes).await? {
             Some(found) if found.needs_replacement_by(&settled) => {
-                bail!("somebody created a different {becomes} meanwhile")
+                return Err(StepError::Interference(format!("somebody created a different {becomes} meanwhile")));
             }
             Some(found) => found,
-            None if twin.deleting => bail!("somebody is deleting {}", twin.name),
+            None if twin.deleting => {
+                return Err(StepError::Interference(format!("somebody is deleting {}", twin.name)));
+            }
             None => {
                 let inherited = bootstrap_list(&settled).chain([&*twin.uid]).collect();
                 steps.create(&with_bootstraps(&settled, inherited)).await?
@@ -122,7 +125,7 @@ pub async fn resume(api: &Api, store: &Store, twin: &Rule) -> Result<()> {
         };
         steps.retire(&twin, &heir).await
     };
-    steps.report(twin, finish.await)?;
+    finish.await.map_err(|cause| steps.stopped(twin, cause))?;
     steps.note(format!("{old_name} is replaced"));
     Ok(())
 }

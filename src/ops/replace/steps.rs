@@ -3,22 +3,22 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 
+use super::{ReplaceError, StepError};
 use crate::{
-    cluster::{Api, Call, Optional, Store, backoff, paths},
+    cluster::{Api, Call, Optional, Store, paths},
     gate::{Standing, evaluate},
     model::{Cluster, Kind, Labels, Rule, Str, Subject, What, some_of},
-    ops::{deletion, patch_at},
+    ops::{WriteError, deletion, guarded_write, patch_at},
 };
+
+type Result<T> = std::result::Result<T, StepError>;
 
 /// A wait fails after this long without progress.
 const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(50);
-/// The enforcer's status writes void our preconditions now and then.
-const ATTEMPTS: u32 = 10;
 
 pub struct Steps<'a> {
     pub api: &'a Api,
@@ -33,25 +33,26 @@ impl Steps<'_> {
     }
 
     /// Records a failure, and adds what can be done about it.
-    pub fn report(&self, twin: &Rule, outcome: Result<()>) -> Result<()> {
-        outcome.map_err(|error| {
-            let text = format!("the replacement stopped: {error:#}; resume it from {}", twin.name);
-            self.store.record(Subject::Rule(self.subject.clone()), || What::Failure(text.clone()));
-            eyre!(text)
-        })
+    pub fn stopped(&self, twin: &Rule, cause: StepError) -> ReplaceError {
+        let error = ReplaceError::Stopped { twin: twin.name.clone(), cause };
+        self.store.record(Subject::Rule(self.subject.clone()), || What::Failure(error.to_string()));
+        error
     }
 
     /// From the server, since the store may lag.
     pub async fn read(&self, name: &str) -> Result<Option<Rule>> {
-        self.api.get(&paths::rule(name)).await.optional().wrap_err_with(|| format!("cannot read {name}"))
+        self.api.get(&paths::rule(name)).await.optional().map_err(|error| StepError::request("read", name, error))
     }
 
     pub async fn create(&self, manifest: &Value) -> Result<Rule> {
         let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
-        let reply = self.api.send(super::create(manifest)).await.wrap_err_with(|| format!("cannot create {name}"))?;
+        let failed = |error| StepError::request("create", name, error);
+        let reply = self.api.send(super::create(manifest)).await.map_err(failed)?;
         self.note(format!("replacing: created {name}"));
-        reply.warnings.iter().for_each(|warning| self.note(format!("the server warns of {name}: {warning}")));
-        Ok(reply.json()?)
+        for warning in &reply.warnings {
+            self.note(format!("the server warns of {name}: {warning}"));
+        }
+        reply.json().map_err(failed)
     }
 
     pub async fn patch(&self, old: &Rule, new: &Rule) -> Result<()> {
@@ -69,23 +70,25 @@ impl Steps<'_> {
 
     /// Finds out whether the rule has changed, or may not be deleted, before anything is written.
     pub async fn rehearse_deletion(&self, rule: &Rule) -> Result<()> {
-        self.write(rule, "delete", |current| deletion(current, &["All"])).await.wrap_err("nothing was written")
+        self.write(rule, "delete", |current| deletion(current, &["All"])).await
     }
 
     /// Deletes `outgoing` once `heir` has taken over its nodes, and waits until it is gone.
     pub async fn retire(&self, outgoing: &Rule, heir: &Rule) -> Result<()> {
         if !outgoing.deleting {
+            let current = self.read(&outgoing.name).await?.ok_or_else(|| StepError::deleted(&outgoing.name))?;
+            check_unchanged(outgoing, &current).map_err(StepError::Interference)?;
             // Without a finalizer no enforcer has taken it up, and its deletion lifts no taint.
-            let current = self.unchanged(outgoing).await?;
             if current.is_enforcing() && current.has_finalizer() {
                 self.note(format!("replacing: waiting for {} to take over", heir.name));
                 self.wait(|cluster| handover(cluster, outgoing, heir)).await?;
             }
             let stands = |found: &Rule| found.uid == heir.uid && !found.deleting;
             match self.read(&heir.name).await?.filter(stands) {
-                None => bail!("somebody deleted {}", heir.name),
+                None => return Err(StepError::deleted(&heir.name)),
                 Some(heir) if heir.spec.dry_run != outgoing.spec.dry_run => {
-                    bail!("only one of {} and {} is a dry run", outgoing.name, heir.name)
+                    let how = format!("only one of {} and {} is a dry run", outgoing.name, heir.name);
+                    return Err(StepError::Interference(how));
                 }
                 Some(_) => self.write(outgoing, "delete", |current| deletion(current, &[])).await?,
             }
@@ -103,23 +106,17 @@ impl Steps<'_> {
         Ok(())
     }
 
-    /// The rule as it is now, if it still asks what `seen` asks.
-    async fn unchanged(&self, seen: &Rule) -> Result<Rule> {
-        let current = self.read(&seen.name).await?.ok_or_else(|| eyre!("somebody deleted {}", seen.name))?;
-        if !current.same_intent(seen) || current.labels != seen.labels {
-            bail!("somebody changed {} meanwhile", seen.name);
-        }
-        Ok(current)
-    }
-
-    async fn write(&self, seen: &Rule, verb: &str, call: impl Fn(&Rule) -> Call) -> Result<()> {
-        let mut attempt = 1;
-        loop {
-            match self.api.send(call(&self.unchanged(seen).await?)).await {
-                Err(error) if error.is_conflict() && attempt < ATTEMPTS => sleep(backoff(attempt, POLL * 10)).await,
-                answer => return answer.map(drop).wrap_err_with(|| format!("cannot {verb} {}", seen.name)),
-            }
-            attempt += 1;
+    /// Sends `call`, if the rule still asks what `seen` asks.
+    async fn write(&self, seen: &Rule, verb: &'static str, call: impl Fn(&Rule) -> Call) -> Result<()> {
+        let decide = |current: Rule| {
+            check_unchanged(seen, &current).map_err(WriteError::Stale)?;
+            Ok(Some(call(&current)))
+        };
+        match guarded_write(self.api, &paths::rule(&seen.name), decide).await {
+            Ok(_) => Ok(()),
+            Err(WriteError::Stale(how)) => Err(StepError::Interference(how)),
+            Err(error) if error.is_not_found() => Err(StepError::deleted(&seen.name)),
+            Err(error) => Err(StepError::request(verb, &seen.name, error)),
         }
     }
 
@@ -134,11 +131,18 @@ impl Steps<'_> {
             if left < least {
                 (least, progressed) = (left, Instant::now());
             } else if progressed.elapsed() > PATIENCE {
-                bail!("after {} s, {what}", PATIENCE.as_secs());
+                return Err(StepError::Stalled { seconds: PATIENCE.as_secs(), pending: what });
             }
             sleep(POLL).await;
         }
     }
+}
+
+fn check_unchanged(seen: &Rule, current: &Rule) -> std::result::Result<(), String> {
+    if current.same_intent(seen) && current.labels == seen.labels {
+        return Ok(());
+    }
+    Err(format!("somebody changed {} meanwhile", seen.name))
 }
 
 /// What is left before `outgoing` can go with no node that fails both rules losing its taint.
