@@ -1,41 +1,32 @@
 //! Where things are in the Kubernetes API.
 
-use crate::model::{Kind, LEASE_NAME};
+use crate::model::{Kind, Lease, Node, Object, Pod, Rule};
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const RULES: &str = "/apis/readiness.node.x-k8s.io/v1alpha1/nodereadinessrules";
 
 pub fn node(name: &str) -> String {
-    format!("{NODES}/{}", segment(name))
+    Node::RESOURCE.path(None, name)
 }
 
 pub fn rule(name: &str) -> String {
-    format!("{RULES}/{}", segment(name))
+    Rule::RESOURCE.path(None, name)
 }
 
 pub fn pod(namespace: &str, name: &str) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}", segment(namespace), segment(name))
+    Pod::RESOURCE.path(Some(namespace), name)
 }
 
 pub fn leases(namespace: &str) -> String {
-    format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", segment(namespace))
-}
-
-/// A name as one part of a path, whatever it holds.
-pub fn segment(name: &str) -> String {
-    form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
+    Lease::RESOURCE.collection(Some(namespace))
 }
 
 /// The objects of a kind that nodegate follows, in all namespaces.
 pub fn collection(kind: Kind) -> String {
-    let group = match kind {
-        Kind::Nodes | Kind::Pods => "/api/v1",
-        Kind::Rules => return RULES.into(),
-        Kind::Leases => {
-            return format!("/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3D{LEASE_NAME}");
-        }
-        Kind::DaemonSets => "/apis/apps/v1",
-        Kind::Budgets => "/apis/policy/v1",
-    };
-    format!("{group}/{}", kind.resource())
+    let mut path = kind.api_resource().collection(None);
+    if let Some(selector) = kind.field_selector() {
+        path += "?fieldSelector=";
+        path.extend(form_urlencoded::byte_serialize(selector.as_bytes()));
+    }
+    path
 }

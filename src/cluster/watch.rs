@@ -10,8 +10,7 @@ use tokio::{sync::Notify, task::JoinSet, time::Instant};
 
 use super::{Api, ApiError, Call, Head, Store, api::Refusal, incoming::Incoming, list, paths};
 use crate::model::{
-    Budget, Cause, Change, Cluster, DaemonSet, FeedChange, Kind, Lease, Node, Object, Outage, Pod, Rule, Time,
-    Unreadable, Update,
+    Cause, Change, Cluster, FeedChange, Kind, KindVisitor, Object, Outage, Rule, Time, Unreadable, Update,
 };
 
 /// The server ends each watch after this long, so a longer silence means a dead connection.
@@ -88,14 +87,15 @@ impl Watcher {
     }
 
     fn start(self, kind: Kind, span: Span) -> BoxFuture<'static, ()> {
-        match kind {
-            Kind::Nodes => self.run::<Node>(span).boxed(),
-            Kind::Rules => self.run::<Rule>(span).boxed(),
-            Kind::Leases => self.run::<Lease>(span).boxed(),
-            Kind::Pods => self.run::<Pod>(span).boxed(),
-            Kind::DaemonSets => self.run::<DaemonSet>(span).boxed(),
-            Kind::Budgets => self.run::<Budget>(span).boxed(),
+        struct Run(Watcher, Span);
+        impl KindVisitor for Run {
+            type Output = BoxFuture<'static, ()>;
+
+            fn visit<T: Object>(self) -> Self::Output {
+                self.0.run::<T>(self.1).boxed()
+            }
         }
+        kind.visit(Run(self, span))
     }
 
     async fn run<T: Object>(self, span: Span) {
@@ -106,7 +106,7 @@ impl Watcher {
             }
             return;
         }
-        if is_workload(T::KIND) {
+        if T::IS_WORKLOAD {
             // They would compete with the nodes for the server's time and for ours.
             self.store.until(|cluster| cluster.feed(Kind::Nodes).is_settled()).await;
         }
@@ -313,17 +313,13 @@ impl Watcher {
     }
 }
 
-fn is_workload(kind: Kind) -> bool {
-    matches!(kind, Kind::Pods | Kind::DaemonSets | Kind::Budgets)
-}
-
 /// Whether a watch that failed may go on from where it was. While the server was away, etcd may have been restored and
 /// have passed our version again, which only a new list shows. Workloads are too many to list after every broken
 /// connection, and no write is decided by them.
 fn may_resume(kind: Kind, error: &ApiError) -> bool {
     match error {
         ApiError::Refused { code: 429, .. } => true,
-        ApiError::Unreachable { .. } | ApiError::Refused { code: 401 | 403, .. } => is_workload(kind),
+        ApiError::Unreachable { .. } | ApiError::Refused { code: 401 | 403, .. } => kind.is_workload(),
         _ => false,
     }
 }

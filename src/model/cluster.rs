@@ -78,12 +78,7 @@ impl Touched {
 impl Cluster {
     pub fn apply(&mut self, Event { at, update }: Event) -> Touched {
         match update {
-            Update::Node(change) => self.change(change, Some(at)),
-            Update::Rule(change) => self.change(change, Some(at)),
-            Update::Lease(change) => self.change(change, Some(at)),
-            Update::Pod(change) => self.change(change, Some(at)),
-            Update::DaemonSet(change) => self.change(change, Some(at)),
-            Update::Budget(change) => self.change(change, Some(at)),
+            Update::Objects(change) => change.apply(self, at),
             Update::Feed(kind, change) => self.change_feed(kind, change, at),
             Update::Note(subject, what) => {
                 self.record(at, subject, what);
@@ -99,7 +94,7 @@ impl Cluster {
         self.change(Change::Listed(objects), None);
     }
 
-    fn change<T: Object>(&mut self, change: Change<T>, now: Option<Time>) -> Touched {
+    pub(super) fn change<T: Object>(&mut self, change: Change<T>, now: Option<Time>) -> Touched {
         let is_list = matches!(change, Change::Listed(_));
         let unreadable = &mut self.feed_mut(T::KIND).unreadable;
         let mended = match &change {
@@ -107,7 +102,7 @@ impl Cluster {
             Change::Deleted(key) => unreadable.remove(key).is_some(),
             _ => false,
         };
-        let mut touched = Touched { feeds: is_list || mended, ..Touched::default() };
+        let mut touched = Touched { feeds: is_list || mended, workloads: T::IS_WORKLOAD, ..Touched::default() };
         if let Change::Unreadable(Unreadable { key, cause }) = &change {
             unreadable.insert(key.clone(), cause.clone());
             touched.feeds = true;
@@ -126,7 +121,9 @@ impl Cluster {
         let before = feed.clone();
         match change {
             FeedChange::Progress(objects) => feed.progress = objects,
-            FeedChange::Unreadable(all) => feed.unreadable = all.into_iter().map(|it| (it.key, it.cause)).collect(),
+            FeedChange::Unreadable(all) => {
+                feed.unreadable = all.into_iter().map(|Unreadable { key, cause }| (key, cause)).collect()
+            }
             FeedChange::Live => feed.outage = None,
             FeedChange::Failed(outage) => {
                 let since = feed.outage.as_ref().map_or(outage.since, |earlier| earlier.since);

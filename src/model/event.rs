@@ -1,6 +1,6 @@
 //! The one stream: everything that changes a [`Cluster`](super::Cluster), as values.
 
-use super::{Budget, DaemonSet, Key, Kind, Lease, Node, Object, Outage, Pod, Rule, Subject, Time, Unreadable, What};
+use super::{AnyChange, Key, Kind, Object, Outage, Subject, Time, Unreadable, What};
 
 /// The same events in the same order always give the same cluster.
 #[derive(Debug)]
@@ -19,12 +19,7 @@ impl Event {
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "an event is applied as soon as it is made")]
 pub enum Update {
-    Node(Change<Node>),
-    Rule(Change<Rule>),
-    Lease(Change<Lease>),
-    Pod(Change<Pod>),
-    DaemonSet(Change<DaemonSet>),
-    Budget(Change<Budget>),
+    Objects(AnyChange),
     Feed(Kind, FeedChange),
     /// An entry for the timeline.
     Note(Subject, What),
@@ -61,6 +56,6 @@ pub enum FeedChange {
 
 impl<T: Object> From<Change<T>> for Update {
     fn from(change: Change<T>) -> Self {
-        T::update(change)
+        Self::Objects(T::any_change(change))
     }
 }

@@ -4,40 +4,6 @@ use imbl::OrdMap;
 
 use super::{Key, Str, Time};
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::EnumIter, strum::EnumCount, strum::VariantArray,
-)]
-pub enum Kind {
-    Nodes,
-    Rules,
-    Leases,
-    Pods,
-    DaemonSets,
-    Budgets,
-}
-
-impl Kind {
-    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
-
-    /// The resource's name in paths and in RBAC.
-    pub fn resource(self) -> &'static str {
-        match self {
-            Self::Nodes => "nodes",
-            Self::Rules => "nodereadinessrules",
-            Self::Leases => "leases",
-            Self::Pods => "pods",
-            Self::DaemonSets => "daemonsets",
-            Self::Budgets => "poddisruptionbudgets",
-        }
-    }
-}
-
-impl serde::Serialize for Kind {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.resource())
-    }
-}
-
 /// Missing is not zero: only a listed feed may be counted.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Feed {

@@ -5,6 +5,7 @@ mod cluster;
 mod crd;
 mod event;
 mod feed;
+mod kind;
 mod labels;
 mod lease;
 mod node;
@@ -16,6 +17,7 @@ mod pods;
 mod pool;
 mod protected;
 mod quantity;
+mod resource;
 mod rule;
 mod rule_spec;
 mod rule_status;
@@ -34,7 +36,8 @@ pub use brakes::{Brakes, EXEMPT, HOLD_AFTER, Limit, MAX_HELD, RELEASE_AFTER, STA
 pub use cluster::{Cluster, Touched};
 pub use crd::{CRD_NAME, crd};
 pub use event::{Change, Event, FeedChange, Update};
-pub use feed::{Cause, Feed, Kind, Outage, Unreadable};
+pub use feed::{Cause, Feed, Outage, Unreadable};
+pub use kind::{AnyChange, Kind, KindVisitor, Lists, Registered};
 pub use labels::{ANNOTATION_BYTES, Labels, is_label_key, is_label_value, is_subdomain};
 pub use lease::{GUEST_PREFIX, IDENTITY_PREFIX, LEASE_NAME, Lease};
 pub use node::{Condition, FLIPS_KEPT, Flip, HELD_BY, MARK_PREFIX, Node, POOL_LABELS, Seen, Software};
@@ -45,6 +48,7 @@ pub use pods::{Pods, Tenants};
 pub use pool::Pool;
 pub use protected::is_protected_label;
 pub use quantity::{Quantity, Resources};
+pub use resource::{ApiResource, api_group};
 pub use rule::{
     BECOMES, BOOTSTRAP_FROM, BOOTSTRAP_PREFIX, Defect, FINALIZER, REPLACES, REPLACES_UID, REPORTER, Record, Rule,
 };

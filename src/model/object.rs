@@ -5,20 +5,28 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use foldhash::HashSet;
 use imbl::OrdMap;
+use k8s_openapi::api::{apps, coordination, core, policy};
 
 use super::{
-    Budget, Change, Cluster, DaemonSet, Key, Kind, Lease, Node, Pod, Rule, Str, Subject, Time, Touched, Unreadable,
-    Update, What, after, cluster::DELETED_RULE_KEPT, node::Arrival,
+    ApiResource, Budget, Change, Cluster, DaemonSet, Key, Kind, LEASE_NAME, Lease, Node, Pod, RULE_API_VERSION,
+    RULE_KIND, Registered, Rule, Str, Subject, Time, Touched, Unreadable, What, after, cluster::DELETED_RULE_KEPT,
+    node::Arrival,
 };
 
-/// A kind of object that a [`Cluster`] keeps.
-pub trait Object: serde::de::DeserializeOwned + Send + 'static {
-    const KIND: Kind;
+/// A kind of object that a [`Cluster`] keeps. Each also has a line in the register in `kind.rs`.
+pub trait Object: Registered + serde::de::DeserializeOwned + Send + 'static {
+    const RESOURCE: ApiResource<'static>;
+    /// Other API groups under which saved files may hold it.
+    const FORMER_GROUPS: &[&str] = &[];
+    /// A workload decides no write. It is listed after the nodes, and not again after every broken connection.
+    const IS_WORKLOAD: bool = false;
+
+    /// Which objects to list and watch, if not all.
+    fn field_selector() -> Option<String> {
+        None
+    }
 
     fn key(&self) -> Key;
-
-    /// The change as a part of the one stream.
-    fn update(change: Change<Self>) -> Update;
 
     /// Use [`Cluster::apply`]. `now` is `None` for objects from a file.
     fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched);
@@ -27,7 +35,7 @@ pub trait Object: serde::de::DeserializeOwned + Send + 'static {
 impl Cluster {
     /// `now`, unless this is the first list: what was there before we looked is no news.
     fn news_at(&self, kind: Kind, now: Option<Time>) -> Option<Time> {
-        now.filter(|_| self.feed(kind).listed)
+        if self.feed(kind).listed { now } else { None }
     }
 
     fn put_node(&mut self, mut node: Node, now: Option<Time>, arrival: Arrival) {
@@ -71,7 +79,9 @@ impl Cluster {
         let is_new = old.is_none();
         let changed = !old.is_some_and(|old| old.same_intent(&rule));
         rule.seen_changed = old.and_then(|old| old.seen_changed);
-        if let Some(now) = self.news_at(Kind::Rules, now).filter(|_| changed) {
+        if let Some(now) = self.news_at(Kind::Rules, now)
+            && changed
+        {
             rule.seen_changed = Some(now);
             if let Some(timeline) = &mut self.timeline {
                 timeline.record_rule(old.map(Arc::as_ref), &rule, now);
@@ -79,7 +89,9 @@ impl Cluster {
         }
         // A restore of etcd can bring it back.
         self.deleted_rules.remove(&rule.uid);
-        if let Some(namesake) = self.rules.insert(rule.name.clone(), Arc::new(rule)).filter(|_| is_new) {
+        if let Some(namesake) = self.rules.insert(rule.name.clone(), Arc::new(rule))
+            && is_new
+        {
             self.remember_deleted(namesake, now);
         }
         changed
@@ -121,14 +133,10 @@ fn vanished<'a, V>(known: &OrdMap<Str, V>, listed: impl Iterator<Item = &'a Str>
 }
 
 impl Object for Node {
-    const KIND: Kind = Kind::Nodes;
+    const RESOURCE: ApiResource<'static> = ApiResource::of::<core::v1::Node>();
 
     fn key(&self) -> Key {
         Key::global(&self.name)
-    }
-
-    fn update(change: Change<Self>) -> Update {
-        Update::Node(change)
     }
 
     fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched) {
@@ -138,7 +146,9 @@ impl Object for Node {
                 for name in vanished(&cluster.nodes, nodes.iter().map(|node| &node.name)) {
                     cluster.remove_node(&name, now);
                 }
-                nodes.into_iter().for_each(|node| cluster.put_node(node, now, Arrival::Listed));
+                for node in nodes {
+                    cluster.put_node(node, now, Arrival::Listed);
+                }
             }
             Change::Put(node) => {
                 let name = node.name.clone();
@@ -154,14 +164,11 @@ impl Object for Node {
 }
 
 impl Object for Rule {
-    const KIND: Kind = Kind::Rules;
+    const RESOURCE: ApiResource<'static> =
+        ApiResource { api_version: RULE_API_VERSION, kind: RULE_KIND, plural: "nodereadinessrules" };
 
     fn key(&self) -> Key {
         Key::global(&self.name)
-    }
-
-    fn update(change: Change<Self>) -> Update {
-        Update::Rule(change)
     }
 
     fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched) {
@@ -171,7 +178,9 @@ impl Object for Rule {
                 for name in vanished(&cluster.rules, rules.iter().map(|rule| &rule.name)) {
                     cluster.remove_rule(&name, now);
                 }
-                rules.into_iter().for_each(|rule| _ = cluster.put_rule(rule, now));
+                for rule in rules {
+                    cluster.put_rule(rule, now);
+                }
             }
             Change::Put(rule) => touched.rule_intent = cluster.put_rule(rule, now),
             Change::Deleted(key) | Change::Unreadable(Unreadable { key, .. }) => cluster.remove_rule(&key.name, now),
@@ -180,14 +189,14 @@ impl Object for Rule {
 }
 
 impl Object for Lease {
-    const KIND: Kind = Kind::Leases;
+    const RESOURCE: ApiResource<'static> = ApiResource::of::<coordination::v1::Lease>();
+
+    fn field_selector() -> Option<String> {
+        Some(format!("metadata.name={LEASE_NAME}"))
+    }
 
     fn key(&self) -> Key {
         Key { namespace: self.namespace.clone(), name: self.name.clone() }
-    }
-
-    fn update(change: Change<Self>) -> Update {
-        Update::Lease(change)
     }
 
     fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, _: &mut Touched) {
@@ -196,7 +205,9 @@ impl Object for Lease {
                 for namespace in vanished(&cluster.leases, leases.iter().map(|lease| &lease.namespace)) {
                     cluster.leases.remove(&namespace);
                 }
-                leases.into_iter().for_each(|lease| cluster.put_lease(lease, now));
+                for lease in leases {
+                    cluster.put_lease(lease, now);
+                }
             }
             Change::Put(lease) => cluster.put_lease(lease, now),
             Change::Deleted(key) | Change::Unreadable(Unreadable { key, .. }) => {
@@ -207,18 +218,14 @@ impl Object for Lease {
 }
 
 impl Object for Pod {
-    const KIND: Kind = Kind::Pods;
+    const RESOURCE: ApiResource<'static> = ApiResource::of::<core::v1::Pod>();
+    const IS_WORKLOAD: bool = true;
 
     fn key(&self) -> Key {
         self.key.clone()
     }
 
-    fn update(change: Change<Self>) -> Update {
-        Update::Pod(change)
-    }
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, touched: &mut Touched) {
-        touched.workloads = true;
+    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, _: &mut Touched) {
         match change {
             Change::Listed(pods) => cluster.pods = pods.into_iter().collect(),
             Change::Put(pod) => cluster.pods.insert(pod),
@@ -227,7 +234,8 @@ impl Object for Pod {
     }
 }
 
-fn apply_keyed<T: Object>(change: Change<T>, objects: &mut OrdMap<Key, Arc<T>>) {
+/// [`Object::apply`] for a kind that is simply kept by its key.
+pub(super) fn apply_keyed<T: Object>(change: Change<T>, objects: &mut OrdMap<Key, Arc<T>>) {
     match change {
         Change::Listed(listed) => {
             *objects = listed.into_iter().map(|object| (object.key(), Arc::new(object))).collect()
@@ -238,35 +246,28 @@ fn apply_keyed<T: Object>(change: Change<T>, objects: &mut OrdMap<Key, Arc<T>>) 
 }
 
 impl Object for DaemonSet {
-    const KIND: Kind = Kind::DaemonSets;
+    const RESOURCE: ApiResource<'static> = ApiResource::of::<apps::v1::DaemonSet>();
+    const FORMER_GROUPS: &[&str] = &["extensions"];
+    const IS_WORKLOAD: bool = true;
 
     fn key(&self) -> Key {
         self.key.clone()
     }
 
-    fn update(change: Change<Self>) -> Update {
-        Update::DaemonSet(change)
-    }
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, touched: &mut Touched) {
-        touched.workloads = true;
+    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, _: &mut Touched) {
         apply_keyed(change, &mut cluster.daemon_sets);
     }
 }
 
 impl Object for Budget {
-    const KIND: Kind = Kind::Budgets;
+    const RESOURCE: ApiResource<'static> = ApiResource::of::<policy::v1::PodDisruptionBudget>();
+    const IS_WORKLOAD: bool = true;
 
     fn key(&self) -> Key {
         self.key.clone()
     }
 
-    fn update(change: Change<Self>) -> Update {
-        Update::Budget(change)
-    }
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, touched: &mut Touched) {
-        touched.workloads = true;
+    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, _: &mut Touched) {
         apply_keyed(change, &mut cluster.budgets);
     }
 }

@@ -7,11 +7,18 @@ use std::{
 };
 
 use http::{HeaderMap, StatusCode, header};
+use k8s_openapi::{
+    Resource,
+    api::{authentication::v1::TokenReview, authorization::v1::SubjectAccessReview},
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
-use crate::cluster::{Api, Call};
+use crate::{
+    cluster::{Api, Call},
+    model::ApiResource,
+};
 
 /// The least time between two reviews of unknown tokens, which anybody can send.
 const PACE: Duration = Duration::from_millis(50);
@@ -59,7 +66,7 @@ impl Guard {
 }
 
 async fn check(api: &Api, token: &str, path: &str) -> Result<(), StatusCode> {
-    let identity = review(api, "authentication", "TokenReview", json!({"token": token.trim()})).await?;
+    let identity = review::<TokenReview>(api, json!({"token": token.trim()})).await?;
     if identity["authenticated"] != true {
         return Err(StatusCode::UNAUTHORIZED);
     }
@@ -68,16 +75,16 @@ async fn check(api: &Api, token: &str, path: &str) -> Result<(), StatusCode> {
         "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
         "nonResourceAttributes": {"path": path, "verb": "get"},
     });
-    let answer = review(api, "authorization", "SubjectAccessReview", question).await?;
+    let answer = review::<SubjectAccessReview>(api, question).await?;
     if answer["allowed"] == true { Ok(()) } else { Err(StatusCode::FORBIDDEN) }
 }
 
-async fn review(api: &Api, group: &str, kind: &str, spec: Value) -> Result<Value, StatusCode> {
-    let path = format!("/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase());
-    let body = json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind, "spec": spec});
+async fn review<K: Resource>(api: &Api, spec: Value) -> Result<Value, StatusCode> {
+    let path = ApiResource::of::<K>().collection(None);
+    let body = json!({"apiVersion": K::API_VERSION, "kind": K::KIND, "spec": spec});
     let reviewed = api.send(Call::create(path, &body)).await.and_then(|reply| reply.json::<Value>());
     reviewed.map(|review| review["status"].clone()).map_err(|error| {
-        tracing::warn!(%error, kind, "cannot check a caller");
+        tracing::warn!(%error, kind = K::KIND, "cannot check a caller");
         StatusCode::INTERNAL_SERVER_ERROR
     })
 }

@@ -13,7 +13,7 @@ use color_eyre::eyre::{Result, bail, eyre};
 
 use self::objects::Objects;
 use super::{gather_files, open_text, source_name};
-use crate::model::{Cause, Cluster, LEASE_NAME, Node, Object, Outage, Time, clip};
+use crate::model::{Cause, Cluster, Kind, LEASE_NAME, Lists, Node, Outage, Time, clip};
 
 /// For one file, in bytes. 150,000 pods as indented JSON take about half of it.
 const SIZE_LIMIT: u64 = 4 << 30;
@@ -52,35 +52,31 @@ fn read(path: &Path) -> Result<Objects> {
     stream::read(&bytes).map_err(|fault| eyre!("{name}: line {}: {}", fault.line(&bytes), clip(&fault.cause, 400)))
 }
 
-fn assemble(mut objects: Objects) -> Cluster {
-    let saved_at = latest_time(&objects);
-    objects.leases.retain(|lease| lease.name == LEASE_NAME);
+fn assemble(Objects { mut lists, present, .. }: Objects) -> Cluster {
+    let saved_at = latest_time(&lists);
+    lists.leases.retain(|lease| lease.name == LEASE_NAME);
     let mut cluster = Cluster::default();
     cluster.saved_at = Some(saved_at);
-    let present = &objects.present;
-    fill(&mut cluster, objects.nodes, present, saved_at);
-    fill(&mut cluster, objects.rules, present, saved_at);
-    fill(&mut cluster, objects.leases, present, saved_at);
-    fill(&mut cluster, objects.pods, present, saved_at);
-    fill(&mut cluster, objects.daemon_sets, present, saved_at);
-    fill(&mut cluster, objects.budgets, present, saved_at);
+    for &kind in Kind::ALL {
+        if present[kind as usize] {
+            lists.load(kind, &mut cluster);
+            continue;
+        }
+        let resource = kind.resource();
+        let message = format!(
+            "the saved files hold no {resource}; if the cluster has any, add `kubectl get {resource} -A -o json`"
+        );
+        cluster.feed_mut(kind).outage = Some(Outage { cause: Cause::Absent, message, since: saved_at });
+    }
     cluster
 }
 
-fn fill<T: Object>(cluster: &mut Cluster, objects: Vec<T>, present: &[bool], since: Time) {
-    if present[T::KIND as usize] {
-        return cluster.load(objects);
-    }
-    let resource = T::KIND.resource();
-    let message =
-        format!("the saved files hold no {resource}; if the cluster has any, add `kubectl get {resource} -A -o json`");
-    cluster.feed_mut(T::KIND).outage = Some(Outage { cause: Cause::Absent, message, since });
-}
-
 /// One node whose clock is ahead must not make everything else look old.
-fn latest_time(objects: &Objects) -> Time {
+fn latest_time(objects: &Lists) -> Time {
     const SKEW: TimeDelta = TimeDelta::minutes(10);
-    let last_word = |node: &Node| node.conditions.iter().flat_map(|it| [it.heartbeat, it.transition]).flatten().max();
+    let last_word = |node: &Node| {
+        node.conditions.iter().flat_map(|condition| [condition.heartbeat, condition.transition]).flatten().max()
+    };
     let claimed: Vec<_> = objects.nodes.iter().filter_map(last_word).collect();
     let added =
         objects.nodes.iter().flat_map(|node| node.taints.iter().map(|taint| taint.time_added).chain([node.created]));

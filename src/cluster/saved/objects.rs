@@ -12,16 +12,11 @@ use serde::{
 use serde_json::Value;
 use strum::EnumCount;
 
-use crate::model::{Budget, DaemonSet, Kind, Lease, Node, Pod, RULE_GROUP, RULE_KIND, Rule, Str};
+use crate::model::{Kind, Lists, api_group};
 
 #[derive(Default)]
 pub struct Objects {
-    pub nodes: Vec<Node>,
-    pub rules: Vec<Rule>,
-    pub leases: Vec<Lease>,
-    pub pods: Vec<Pod>,
-    pub daemon_sets: Vec<DaemonSet>,
-    pub budgets: Vec<Budget>,
+    pub lists: Lists,
     /// By kind: there was an object of it, or a list of it that may be empty.
     pub present: [bool; Kind::COUNT],
     /// Objects and lists of any kind, with those that were passed over.
@@ -30,32 +25,13 @@ pub struct Objects {
 
 impl Objects {
     pub fn absorb(&mut self, other: Objects) {
-        fn append<T>(all: &mut Vec<T>, mut more: Vec<T>) {
-            if all.is_empty() { *all = more } else { all.append(&mut more) }
-        }
-        append(&mut self.nodes, other.nodes);
-        append(&mut self.rules, other.rules);
-        append(&mut self.leases, other.leases);
-        append(&mut self.pods, other.pods);
-        append(&mut self.daemon_sets, other.daemon_sets);
-        append(&mut self.budgets, other.budgets);
+        self.lists.append(other.lists);
         self.present = std::array::from_fn(|kind| self.present[kind] || other.present[kind]);
         self.recognised += other.recognised;
     }
 
     fn decode<'de, D: Deserializer<'de>>(&mut self, kind: Kind, from: D) -> Result<Outline, D::Error> {
-        fn keep<T>(all: &mut Vec<T>, object: T, name: fn(&T) -> &Str) -> bool {
-            !name(all.push_mut(object)).is_empty()
-        }
-        let named = match kind {
-            Kind::Nodes => keep(&mut self.nodes, Node::deserialize(from)?, |it| &it.name),
-            Kind::Rules => keep(&mut self.rules, Rule::deserialize(from)?, |it| &it.name),
-            Kind::Leases => keep(&mut self.leases, Lease::deserialize(from)?, |it| &it.name),
-            Kind::Pods => keep(&mut self.pods, Pod::deserialize(from)?, |it| &it.key.name),
-            Kind::DaemonSets => keep(&mut self.daemon_sets, DaemonSet::deserialize(from)?, |it| &it.key.name),
-            Kind::Budgets => keep(&mut self.budgets, Budget::deserialize(from)?, |it| &it.key.name),
-        };
-        if !named {
+        if self.lists.decode(kind, from)?.name.is_empty() {
             return Err(de::Error::custom(format!("one of the {} has no metadata.name", kind.resource())));
         }
         self.present[kind as usize] = true;
@@ -78,18 +54,15 @@ impl Sort {
     fn of(kind: &Value, api_version: &Value) -> Self {
         let Some(word) = kind.as_str().filter(|word| !word.is_empty()) else { return Self::Unsaid };
         let item = word.strip_suffix("List");
-        let (kind, groups): (_, &[&str]) = match item.unwrap_or(word) {
-            "Node" => (Kind::Nodes, &[""]),
-            "Pod" => (Kind::Pods, &[""]),
-            "DaemonSet" => (Kind::DaemonSets, &["apps", "extensions"]),
-            "PodDisruptionBudget" => (Kind::Budgets, &["policy"]),
-            "Lease" => (Kind::Leases, &["coordination.k8s.io"]),
-            RULE_KIND => (Kind::Rules, &[RULE_GROUP]),
-            _ => return Self::Other,
+        let group = api_version.as_str().map(api_group);
+        let is_meant = |kind: &&Kind| {
+            let resource = kind.api_resource();
+            let is_its_group =
+                |group| group == api_group(resource.api_version) || kind.former_groups().contains(&group);
+            resource.kind == item.unwrap_or(word) && group.is_none_or(is_its_group)
         };
-        let group = api_version.as_str().map(|version| version.split_once('/').map_or("", |(group, _)| group));
+        let Some(&kind) = Kind::ALL.iter().find(is_meant) else { return Self::Other };
         match item {
-            _ if group.is_some_and(|group| !groups.contains(&group)) => Self::Other,
             Some(_) => Self::ListOf(kind),
             None => Self::One(kind),
         }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::model::{RULE_API_VERSION, RULE_KIND};
+use crate::model::{ApiResource, RULE_API_VERSION, RULE_KIND};
 
 #[derive(Debug, PartialEq)]
 pub struct Resource {
@@ -91,10 +91,6 @@ pub fn of(manifest: &Value) -> &'static Resource {
 
 /// The path at which one of the demo's own manifests is created.
 pub fn collection_of(manifest: &Value) -> String {
-    let Resource { api_version, plural, .. } = of(manifest);
-    let root = if api_version.contains('/') { "apis" } else { "api" };
-    match manifest["metadata"]["namespace"].as_str() {
-        Some(namespace) => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
-        None => format!("/{root}/{api_version}/{plural}"),
-    }
+    let &Resource { api_version, kind, plural, .. } = of(manifest);
+    ApiResource { api_version, kind, plural }.collection(manifest["metadata"]["namespace"].as_str())
 }

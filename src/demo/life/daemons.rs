@@ -9,7 +9,7 @@ use super::turn::Turn;
 use crate::{
     cluster::Api,
     demo::story::{Owner, Story, daemon_status},
-    model::{Cluster, DaemonSet, Key, Node, Str},
+    model::{Cluster, DaemonSet, Key, Kind, Node, Str},
 };
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ struct Share {
 }
 
 fn path(key: &Key) -> String {
-    format!("/apis/apps/v1/namespaces/{}/daemonsets/{}", key.namespace, key.name)
+    Kind::DaemonSets.api_resource().path(Some(&key.namespace), &key.name)
 }
 
 impl Daemons {

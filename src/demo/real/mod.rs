@@ -7,6 +7,9 @@ mod stage;
 use chrono::Utc;
 pub use clean::clean;
 use color_eyre::eyre::{Result, WrapErr, ensure};
+use k8s_openapi::{
+    api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -14,13 +17,16 @@ use tokio_util::sync::CancellationToken;
 use super::{Fleet, life, mark::Marking, story::Story};
 use crate::{
     cluster::{Api, Call, paths},
-    model::{CRD_NAME, Labels, count},
+    model::{ApiResource, CRD_NAME, Labels, Object, Rule, count},
     ops::install,
 };
 
 /// Every node must beat often enough for a real node lifecycle controller.
 const MOST_REAL_NODES: usize = 1000;
 const REQUESTS_IN_FLIGHT: usize = 16;
+const RULES: ApiResource = Rule::RESOURCE;
+const CRDS: ApiResource = ApiResource::of::<CustomResourceDefinition>();
+const NAMESPACES: ApiResource = ApiResource::of::<Namespace>();
 
 /// Puts the opening scene on a cluster, in place of an earlier demo, and lets it live until `stop`. It writes
 /// nothing to a cluster that is in use. `report` hears of each step. The caller runs the controller.
@@ -35,9 +41,7 @@ pub async fn play(api: &Api, fleet: Fleet, stop: CancellationToken, mut report: 
     {
         let mut label = json!({});
         Marking::Labelled.mark(&mut label);
-        api.send(Call::merge_patch(format!("{}/{CRD_NAME}", CRDS.path(None)), &label))
-            .await
-            .wrap_err("cannot label the CRD")?;
+        api.send(Call::merge_patch(CRDS.path(None, CRD_NAME), &label)).await.wrap_err("cannot label the CRD")?;
         report("created the CRD".into());
     }
     let mut story = Story::new(fleet, Utc::now());
@@ -51,7 +55,7 @@ pub async fn play(api: &Api, fleet: Fleet, stop: CancellationToken, mut report: 
 /// The metadata of an object of any kind.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Entry {
+struct ObjectMeta {
     name: String,
     namespace: Option<String>,
     uid: String,
@@ -62,14 +66,14 @@ struct Entry {
 }
 
 /// A kind that the cluster does not serve has none.
-async fn entries(api: &Api, list: Call, plural: &str) -> Result<Vec<Entry>> {
+async fn entries(api: &Api, list: Call, plural: &str) -> Result<Vec<ObjectMeta>> {
     #[derive(Deserialize)]
     struct List {
         items: Option<Vec<Item>>,
     }
     #[derive(Deserialize)]
     struct Item {
-        metadata: Entry,
+        metadata: ObjectMeta,
     }
     let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
     match api.send(list.header(http::header::ACCEPT, accept)).await.and_then(|reply| reply.json::<List>()) {
@@ -79,44 +83,19 @@ async fn entries(api: &Api, list: Call, plural: &str) -> Result<Vec<Entry>> {
     }
 }
 
-/// Where the objects of one kind are.
-#[derive(Clone, Copy)]
-struct Shelf<'a> {
-    /// Such as `/apis/apps/v1`.
-    root: &'a str,
-    plural: &'a str,
+/// In all namespaces.
+async fn list(api: &Api, resource: ApiResource<'_>, query: &[(&str, &str)]) -> Result<Vec<ObjectMeta>> {
+    let call = query.iter().fold(Call::get(resource.collection(None)), |call, (name, value)| call.query(name, value));
+    entries(api, call, resource.plural).await
 }
 
-const fn shelf<'a>(root: &'a str, plural: &'a str) -> Shelf<'a> {
-    Shelf { root, plural }
-}
-
-const CORE: &str = "/api/v1";
-const APPS: &str = "/apis/apps/v1";
-const RULES: Shelf = shelf("/apis/readiness.node.x-k8s.io/v1alpha1", "nodereadinessrules");
-const CRDS: Shelf = shelf("/apis/apiextensions.k8s.io/v1", "customresourcedefinitions");
-const NAMESPACES: Shelf = shelf(CORE, "namespaces");
-
-impl Shelf<'_> {
-    fn path(self, namespace: Option<&str>) -> String {
-        match namespace {
-            Some(namespace) => format!("{}/namespaces/{namespace}/{}", self.root, self.plural),
-            None => format!("{}/{}", self.root, self.plural),
-        }
+impl ObjectMeta {
+    fn path(&self, resource: ApiResource) -> String {
+        resource.path(self.namespace.as_deref(), &self.name)
     }
 
-    fn path_of(self, entry: &Entry) -> String {
-        format!("{}/{}", self.path(entry.namespace.as_deref()), paths::segment(&entry.name))
-    }
-
-    /// In all namespaces.
-    async fn list(self, api: &Api, query: &[(&str, &str)]) -> Result<Vec<Entry>> {
-        let call = query.iter().fold(Call::get(self.path(None)), |call, (name, value)| call.query(name, value));
-        entries(api, call, self.plural).await
-    }
-
-    fn describe(self, entry: &Entry) -> String {
-        let place = entry.namespace.as_ref().map_or(String::new(), |namespace| format!(" in {namespace}"));
-        format!("{}/{}{place}", self.plural, entry.name)
+    fn describe(&self, resource: ApiResource) -> String {
+        let place = self.namespace.as_ref().map_or(String::new(), |namespace| format!(" in {namespace}"));
+        format!("{}/{}{place}", resource.plural, self.name)
     }
 }

@@ -3,18 +3,39 @@
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::{
+    api::{
+        admissionregistration::v1 as admission, apps::v1 as apps, core::v1 as core, policy::v1 as policy,
+        rbac::v1 as rbac,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use serde_json::{Value, json};
 
 use super::{InstallError, JOIN_PATH, MANAGED_BY, VALIDATE_PATH, WEBHOOK_CERT_DIR};
-use crate::{
-    cluster::paths::segment,
-    model::{LEASE_NAME, crd},
-};
+use crate::model::{ApiResource, LEASE_NAME, crd};
 
 /// Upstream's, so that the two controllers meet at one Lease.
 pub const DEFAULT_NAMESPACE: &str = "nrr-system";
 /// What `docker build` is told to call the image. No registry has it.
 pub const LOCAL_IMAGE: &str = concat!("nodegate:", env!("CARGO_PKG_VERSION"));
+
+const RESOURCES: [ApiResource; 14] = [
+    ApiResource::of::<CustomResourceDefinition>(),
+    ApiResource::of::<admission::MutatingWebhookConfiguration>(),
+    ApiResource::of::<admission::ValidatingWebhookConfiguration>(),
+    ApiResource::of::<apps::Deployment>(),
+    ApiResource::of::<core::Namespace>(),
+    ApiResource::of::<core::ResourceQuota>(),
+    ApiResource::of::<core::Secret>(),
+    ApiResource::of::<core::Service>(),
+    ApiResource::of::<core::ServiceAccount>(),
+    ApiResource::of::<policy::PodDisruptionBudget>(),
+    ApiResource::of::<rbac::ClusterRole>(),
+    ApiResource::of::<rbac::ClusterRoleBinding>(),
+    ApiResource::of::<rbac::Role>(),
+    ApiResource::of::<rbac::RoleBinding>(),
+];
 
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -138,8 +159,16 @@ fn from_template(template: &str, values: &Value) -> impl Iterator<Item = Manifes
 fn fill(template: &mut Value, values: &Value) {
     match template {
         Value::String(name) if name.starts_with('$') => *template = values[name.as_str()].clone(),
-        Value::Array(items) => items.iter_mut().for_each(|item| fill(item, values)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| fill(field, values)),
+        Value::Array(items) => {
+            for item in items {
+                fill(item, values);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                fill(field, values);
+            }
+        }
         _ => {}
     }
 }
@@ -162,7 +191,7 @@ impl Manifest {
         self.0["metadata"]["name"].as_str().unwrap_or_default()
     }
 
-    fn namespace(&self) -> Option<&str> {
+    pub(super) fn namespace(&self) -> Option<&str> {
         self.0["metadata"]["namespace"].as_str()
     }
 
@@ -178,16 +207,18 @@ impl Manifest {
         self.kind().ends_with("WebhookConfiguration")
     }
 
-    /// The plural of each kind here is its name with an s.
+    /// [`find`](super::find) makes sure that a stored object has the kind of one of ours.
+    fn resource(&self) -> ApiResource<'static> {
+        let resource = RESOURCES.into_iter().find(|resource| resource.kind == self.kind());
+        resource.expect("the built-in manifests are of these kinds")
+    }
+
     pub fn collection(&self) -> String {
-        let version = self.0["apiVersion"].as_str().unwrap_or_default();
-        let root = if version.contains('/') { "apis" } else { "api" };
-        let scope = self.namespace().map(|namespace| format!("/namespaces/{}", segment(namespace))).unwrap_or_default();
-        format!("/{root}/{version}{scope}/{}s", self.kind().to_lowercase())
+        self.resource().collection(self.namespace())
     }
 
     pub fn path(&self) -> String {
-        format!("{}/{}", self.collection(), segment(self.name()))
+        self.resource().path(self.namespace(), self.name())
     }
 }
 

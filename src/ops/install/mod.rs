@@ -10,14 +10,15 @@ mod removal;
 
 pub use apply::install;
 pub use crd::install_crd;
+use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use managers::other_manager;
 pub use manifests::{DEFAULT_NAMESPACE, LOCAL_IMAGE, Manifest, Setup};
 pub use removal::Removal;
 use serde_json::{Value, json};
 
 use super::WriteError;
-use crate::cluster::{Api, Call, Optional, list, paths};
-use crate::model::{Kind, Lease};
+use crate::cluster::{Api, ApiError, Call, Optional, list, paths};
+use crate::model::{ApiResource, Kind, Lease};
 
 /// Upstream's, so that its webhook configuration and its volumes work unchanged.
 pub const VALIDATE_PATH: &str = "/validate-readiness-node-x-k8s-io-v1alpha1-nodereadinessrule";
@@ -53,7 +54,11 @@ pub enum Applied {
 
 /// The cluster's own copy of the object.
 async fn find(api: &Api, manifest: &Manifest) -> Result<Option<Manifest>, InstallError> {
-    api.get(&manifest.path()).await.map(Manifest).optional().map_err(cannot(format!("read {manifest}")))
+    let stored = match api.get(&manifest.path()).await.map(Manifest) {
+        Ok(stored) if stored.kind() != manifest.kind() => Err(ApiError::Garbled("it is of another kind".into())),
+        stored => stored.optional(),
+    };
+    stored.map_err(cannot(format!("read {manifest}")))
 }
 
 /// Deletes an object as it was read, and not a later one of the same name.
@@ -67,8 +72,8 @@ async fn delete(api: &Api, stored: &Manifest) -> Result<(), InstallError> {
 }
 
 async fn installed_namespace(api: &Api) -> Result<Option<String>, InstallError> {
-    let path = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/nodegate-controller";
-    let binding = api.get::<Value>(path).await.optional().map_err(cannot("look for an installation"))?;
+    let path = ApiResource::of::<ClusterRoleBinding>().path(None, "nodegate-controller");
+    let binding = api.get::<Value>(&path).await.optional().map_err(cannot("look for an installation"))?;
     Ok(binding.and_then(|binding| binding["subjects"][0]["namespace"].as_str().map(String::from)))
 }
 

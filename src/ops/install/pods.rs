@@ -6,11 +6,15 @@
 use std::time::Duration;
 
 use chrono::Utc;
+use k8s_openapi::api::apps::v1::ReplicaSet;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{InstallError, Manifest, cannot};
-use crate::cluster::{Api, Call};
+use crate::{
+    cluster::{Api, Call},
+    model::{ApiResource, Object, Pod},
+};
 
 /// A controller manager has noticed a Deployment by then.
 const NOTICING: Duration = Duration::from_secs(5);
@@ -57,8 +61,7 @@ async fn try_a_pod(api: &Api, deployment: &Manifest) -> Result<(), InstallError>
     let template = &deployment.0["spec"]["template"];
     let metadata = json!({"generateName": "nodegate-", "labels": template["metadata"]["labels"]});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]});
-    let namespace = deployment.0["metadata"]["namespace"].as_str().unwrap_or_default();
-    let call = Call::create(format!("/api/v1/namespaces/{namespace}/pods"), &pod).dry_run();
+    let call = Call::create(Pod::RESOURCE.collection(deployment.namespace()), &pod).dry_run();
     api.send(call).await.map(drop).map_err(cannot(format!("create a pod of {deployment}")))
 }
 
@@ -67,7 +70,7 @@ async fn current_replica_set(api: &Api, deployment: &Manifest, stored: &Value) -
     if stored["status"]["observedGeneration"].as_u64() < stored["metadata"]["generation"].as_u64() {
         return Ok(None);
     }
-    let collection = format!("{}replicasets", deployment.collection().trim_end_matches("deployments"));
+    let collection = ApiResource::of::<ReplicaSet>().collection(deployment.namespace());
     let listed = api.send(Call::get(collection).query("labelSelector", "app.kubernetes.io/name=nodegate")).await;
     let listed: Value =
         listed.and_then(|reply| reply.json()).map_err(cannot(format!("list the ReplicaSets of {deployment}")))?;
@@ -80,7 +83,7 @@ async fn current_replica_set(api: &Api, deployment: &Manifest, stored: &Value) -
 
 fn refusal(replica_set: &Value) -> Option<&str> {
     let conditions = replica_set["status"]["conditions"].as_array()?;
-    conditions.iter().find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")?["message"].as_str()
+    conditions.iter().find(|condition| condition["type"] == "ReplicaFailure" && condition["status"] == "True")?["message"].as_str()
 }
 
 /// A ReplicaSet that was refused for long waits minutes between tries, so its refusal may be out of date. It tries

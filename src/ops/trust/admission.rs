@@ -1,13 +1,17 @@
 //! Whether the NodeRestriction plugin is on, and whether the bootstrap policy is installed.
 
 use http::HeaderName;
+use k8s_openapi::api::{
+    admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding},
+    authentication::v1::SelfSubjectReview,
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
     analysis::trust::BOOTSTRAP_POLICY_NAME,
     cluster::{Api, Call, paths},
-    model::Node,
+    model::{ApiResource, Node},
 };
 
 const PLUGIN_CALLS: &str = "apiserver_admission_controller_admission_duration_seconds_count{";
@@ -69,8 +73,8 @@ pub(super) async fn from_probe(api: &Api, node: &Node) -> Check {
         Err(error) => Check::new(Answer::Unknown, format!("the dry run as {user} proves nothing: {error}")),
         Ok(_) => {
             // A proxy on the way can replace the identity that we asked for.
-            let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-            let who = api.send(as_node(Call::create("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review)));
+            let reviews = ApiResource::of::<SelfSubjectReview>().collection(None);
+            let who = api.send(as_node(Call::create(reviews, &SelfSubjectReview::default())));
             match who.await.and_then(|reply| reply.json::<Value>()) {
                 Ok(review) if review["status"]["userInfo"]["username"] == *user => {
                     Check::new(Answer::No, format!("a dry run as {user} was granted a protected label"))
@@ -82,8 +86,8 @@ pub(super) async fn from_probe(api: &Api, node: &Node) -> Check {
 }
 
 pub(super) async fn bootstrap_policy(api: &Api) -> Check {
-    let path = |kind: &str| format!("/apis/admissionregistration.k8s.io/v1/{kind}/{BOOTSTRAP_POLICY_NAME}");
-    let (policy, binding) = (path("validatingadmissionpolicies"), path("validatingadmissionpolicybindings"));
+    let policy = ApiResource::of::<ValidatingAdmissionPolicy>().path(None, BOOTSTRAP_POLICY_NAME);
+    let binding = ApiResource::of::<ValidatingAdmissionPolicyBinding>().path(None, BOOTSTRAP_POLICY_NAME);
     match tokio::try_join!(api.get::<Value>(&policy), api.get::<Value>(&binding)) {
         Ok((_, binding)) => {
             let denies =

@@ -6,6 +6,7 @@ use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Su
 use crate::{
     analysis::trust::{Grant, Holder},
     cluster::{Api, ApiError, list},
+    model::ApiResource,
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -54,8 +55,8 @@ const TOO_MUCH_FOR_A_NODE: [Power; 7] = [
 
 pub(super) async fn grants(api: &Api) -> Result<Vec<Grant>, ApiError> {
     let (bindings, roles) = tokio::try_join!(
-        list::<ClusterRoleBinding>(api, format!("/apis/{RBAC}/v1/clusterrolebindings"), |_| {}),
-        list::<ClusterRole>(api, format!("/apis/{RBAC}/v1/clusterroles"), |_| {}),
+        list::<ClusterRoleBinding>(api, ApiResource::of::<ClusterRoleBinding>().collection(None), |_| {}),
+        list::<ClusterRole>(api, ApiResource::of::<ClusterRole>().collection(None), |_| {}),
     )?;
     let (bindings, roles) = (bindings.whole()?, roles.whole()?);
     let rules: HashMap<_, _> = roles.into_iter().filter_map(|role| role.metadata.name.zip(role.rules)).collect();

@@ -1,0 +1,122 @@
+//! The register of watched kinds. It is the only code that has a case for each.
+
+use serde::{Deserialize, Deserializer};
+
+use super::{ApiResource, Budget, Change, Cluster, DaemonSet, Key, Lease, Node, Object, Pod, Rule, Time, Touched};
+
+/// What an [`Object`] gets from its line in the register.
+pub trait Registered: Sized {
+    const KIND: Kind;
+
+    fn any_change(change: Change<Self>) -> AnyChange;
+}
+
+/// A function that is generic over the type of object, for [`Kind::visit`].
+pub trait KindVisitor {
+    type Output;
+
+    fn visit<T: Object>(self) -> Self::Output;
+}
+
+/// Each line has the variant of [`Kind`], the type of its objects, and its field in [`Lists`].
+macro_rules! register {
+    ($($kind:ident($object:ident) in $list:ident,)+) => {
+        #[derive(
+            Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash,
+            strum::EnumIter, strum::EnumCount, strum::VariantArray,
+        )]
+        pub enum Kind {
+            $($kind,)+
+        }
+
+        impl Kind {
+            pub fn api_resource(self) -> ApiResource<'static> {
+                match self { $(Self::$kind => $object::RESOURCE,)+ }
+            }
+
+            pub fn former_groups(self) -> &'static [&'static str] {
+                match self { $(Self::$kind => $object::FORMER_GROUPS,)+ }
+            }
+
+            pub fn is_workload(self) -> bool {
+                match self { $(Self::$kind => $object::IS_WORKLOAD,)+ }
+            }
+
+            pub fn field_selector(self) -> Option<String> {
+                match self { $(Self::$kind => $object::field_selector(),)+ }
+            }
+
+            /// Calls the visitor with the type of this kind's objects.
+            pub fn visit<V: KindVisitor>(self, visitor: V) -> V::Output {
+                match self { $(Self::$kind => visitor.visit::<$object>(),)+ }
+            }
+        }
+
+        /// A change to objects of any one kind.
+        #[derive(Debug)]
+        #[expect(clippy::large_enum_variant, reason = "a change is applied as soon as it is made")]
+        pub enum AnyChange {
+            $($kind(Change<$object>),)+
+        }
+
+        impl AnyChange {
+            pub(super) fn apply(self, cluster: &mut Cluster, now: Time) -> Touched {
+                match self { $(Self::$kind(change) => cluster.change(change, Some(now)),)+ }
+            }
+        }
+
+        $(impl Registered for $object {
+            const KIND: Kind = Kind::$kind;
+
+            fn any_change(change: Change<Self>) -> AnyChange {
+                AnyChange::$kind(change)
+            }
+        })+
+
+        /// Objects of every kind, in the order in which they were read.
+        #[derive(Default)]
+        pub struct Lists {
+            $(pub $list: Vec<$object>,)+
+        }
+
+        impl Lists {
+            /// Adds one object, and returns its key.
+            pub fn decode<'de, D: Deserializer<'de>>(&mut self, kind: Kind, from: D) -> Result<Key, D::Error> {
+                Ok(match kind { $(Kind::$kind => self.$list.push_mut($object::deserialize(from)?).key(),)+ })
+            }
+
+            pub fn append(&mut self, mut other: Self) {
+                $(if self.$list.is_empty() { self.$list = other.$list } else { self.$list.append(&mut other.$list) })+
+            }
+
+            /// Moves the objects of one kind into the cluster.
+            pub fn load(&mut self, kind: Kind, cluster: &mut Cluster) {
+                match kind { $(Kind::$kind => cluster.load(std::mem::take(&mut self.$list)),)+ }
+            }
+        }
+    };
+}
+
+register! {
+    Nodes(Node) in nodes,
+    Rules(Rule) in rules,
+    Leases(Lease) in leases,
+    Pods(Pod) in pods,
+    DaemonSets(DaemonSet) in daemon_sets,
+    Budgets(Budget) in budgets,
+}
+
+impl Kind {
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+
+    /// The resource's name in paths and in RBAC.
+    pub fn resource(self) -> &'static str {
+        self.api_resource().plural
+    }
+}
+
+impl serde::Serialize for Kind {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.resource())
+    }
+}
