@@ -32,8 +32,17 @@ impl Config {
 
     /// The defaults when there is no file.
     pub fn load() -> Result<Self> {
+        Self::load_with(parse_toml)
+    }
+
+    /// For a command with no screen, which a mistake in one of the console's settings must not stop.
+    pub fn load_headless() -> Result<Self> {
+        Self::load_with(parse_headless)
+    }
+
+    fn load_with(parse: fn(&str, &str) -> Result<Self>) -> Result<Self> {
         match Self::folder().map(|folder| folder.join("config.toml")).filter(|path| path.exists()) {
-            Some(path) => parse_toml(&path.display().to_string(), &read_text(&path)?),
+            Some(path) => parse(&path.display().to_string(), &read_text(&path)?),
             None => Ok(Self::default()),
         }
     }
@@ -42,6 +51,29 @@ impl Config {
     pub fn access(&self, context: &str, readonly: bool) -> Access {
         let readonly = readonly || self.readonly_contexts.iter().any(|pattern| matches_pattern(pattern, context));
         if readonly { Access::ReadOnly } else { Access::ReadWrite }
+    }
+}
+
+/// Warns of a faulty line that is about a console setting, and reads on without it. Any other fault is an error,
+/// since it may be meant to keep a context read-only.
+fn parse_headless(origin: &str, text: &str) -> Result<Config> {
+    const CONSOLE_SETTINGS: [&str; 4] = ["theme", "keymap", "mouse", "ascii"];
+    let mut text = text.to_owned();
+    loop {
+        let error = match toml::from_str(&text) {
+            Ok(config) => return Ok(config),
+            Err(error) => error,
+        };
+        let offset = text.floor_char_boundary(error.span().unwrap_or_default().start);
+        let report = mistake(origin, &text, offset, error.message());
+        let start = text[..offset].rfind('\n').map_or(0, |at| at + 1);
+        let end = text[offset..].find('\n').map_or(text.len(), |length| offset + length);
+        let key = text[start..end].split(['=', ':']).next().unwrap_or_default().trim();
+        if !CONSOLE_SETTINGS.iter().any(|setting| strsim::damerau_levenshtein(key, setting) <= 2) {
+            return Err(report);
+        }
+        tracing::warn!("{report}");
+        text.replace_range(start..end, "");
     }
 }
 
@@ -110,6 +142,18 @@ mod tests {
             ("aa*aa", "aaa", false),
         ] {
             assert_eq!(matches_pattern(pattern, text), expected, "{pattern} on {text}");
+        }
+    }
+
+    #[test]
+    fn only_the_consoles_settings_are_forgiven_without_a_screen() {
+        for typo in ["tehme = 'x'", "theme = dark", "theme = 'é", "mouse = 'yes'\nascii: true", "keymap ="] {
+            let text = format!("{typo}\nreadonly-contexts = ['prod']");
+            assert_eq!(parse_headless("config.toml", &text).unwrap().readonly_contexts, ["prod"], "{typo}");
+        }
+        for fault in ["readonly-context = ['prod']", "readonly-contexts = 'prod'", "readonly-contexts = ['a'"] {
+            let error = parse_headless("config.toml", &format!("tehme = 'x'\n{fault}")).unwrap_err();
+            assert!(error.to_string().starts_with("config.toml:2: "), "{error}");
         }
     }
 

@@ -28,7 +28,7 @@ impl Globals {
             bail!("this needs a cluster, and --from names saved files");
         }
         let located = self.target.locate().await?;
-        let access = Config::load()?.access(&located.context, self.readonly);
+        let access = Config::load_headless()?.access(&located.context, self.readonly);
         Ok((Api::new(located.config.clone(), access, Prompts::Allowed), located))
     }
 
