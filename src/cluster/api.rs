@@ -30,11 +30,11 @@ pub enum Access {
 /// Cheap to clone. It connects on first use, and again after a refused login or a silent connection.
 #[derive(Clone)]
 pub struct Api {
-    link: Arc<Link>,
+    backend: Arc<Backend>,
     access: Access,
 }
 
-enum Link {
+enum Backend {
     /// Replaced whole when the user logs in again.
     Configured(parking_lot::Mutex<Arc<Login>>),
     ReadyMade(kube::Client),
@@ -154,11 +154,11 @@ impl Call {
 
 impl Api {
     pub fn new(config: kube::Config, access: Access, prompts: Prompts) -> Self {
-        Self { link: Arc::new(Link::Configured(Login::new(config, prompts).into())), access }
+        Self { backend: Arc::new(Backend::Configured(Login::new(config, prompts).into())), access }
     }
 
     pub fn from_client(client: kube::Client, access: Access) -> Self {
-        Self { link: Arc::new(Link::ReadyMade(client)), access }
+        Self { backend: Arc::new(Backend::ReadyMade(client)), access }
     }
 
     pub fn access(&self) -> Access {
@@ -242,7 +242,7 @@ impl Api {
     /// Takes the credentials of a kubeconfig that was read again, and runs its credential plugin with the terminal at
     /// its disposal.
     pub async fn log_in_interactively(&self, fresh: kube::Config) -> Result<(), ApiError> {
-        let Link::Configured(slot) = &*self.link else { return Ok(()) };
+        let Backend::Configured(slot) = &*self.backend else { return Ok(()) };
         let old = slot.lock().clone();
         if fresh.cluster_url != old.config().cluster_url {
             return Err(ApiError::Login("the context now names another server; start nodegate again".into()));
@@ -260,16 +260,16 @@ impl Api {
     }
 
     fn login(&self) -> Option<Arc<Login>> {
-        match &*self.link {
-            Link::Configured(slot) => Some(slot.lock().clone()),
-            Link::ReadyMade(_) => None,
+        match &*self.backend {
+            Backend::Configured(slot) => Some(slot.lock().clone()),
+            Backend::ReadyMade(_) => None,
         }
     }
 
     async fn connect(&self) -> Result<Client, ApiError> {
-        let login = match &*self.link {
-            Link::Configured(slot) => slot.lock().clone(),
-            Link::ReadyMade(client) => {
+        let login = match &*self.backend {
+            Backend::Configured(slot) => slot.lock().clone(),
+            Backend::ReadyMade(client) => {
                 return Ok(Client { kube: client.clone(), compression: Compression::OnRequest, generation: 0 });
             }
         };

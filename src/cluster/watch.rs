@@ -258,14 +258,14 @@ impl Watcher {
     fn deliver<T: Object>(&self, line: &[u8]) -> Result<(), ApiError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "UPPERCASE")]
-        enum Verb {
+        enum EventType {
             Added,
             Modified,
             Deleted,
         }
-        let change = match serde_json::from_slice::<Envelope<T, Verb>>(line) {
-            Ok(Envelope { kind: Verb::Added | Verb::Modified, object }) => Change::Put(object),
-            Ok(Envelope { kind: Verb::Deleted, object }) => Change::Deleted(object.key()),
+        let change = match serde_json::from_slice::<Envelope<T, EventType>>(line) {
+            Ok(Envelope { kind: EventType::Added | EventType::Modified, object }) => Change::Put(object),
+            Ok(Envelope { kind: EventType::Deleted, object }) => Change::Deleted(object.key()),
             Err(error) => {
                 let Envelope { kind, object } = decode::<Envelope<Head>>(line)?;
                 match kind.as_str() {

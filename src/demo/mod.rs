@@ -1,10 +1,10 @@
 //! A cluster to try nodegate on: an API server in memory, and a fleet that lives on it or on a real one.
 
 mod api;
-mod life;
 mod mark;
-mod real;
-mod story;
+mod on_cluster;
+mod seed;
+mod sim;
 
 use std::ops::RangeInclusive;
 
@@ -12,11 +12,11 @@ pub use api::{Backup, MemoryApi};
 use chrono::Utc;
 use color_eyre::eyre::{Result, ensure};
 pub use mark::DEMO_LABEL;
-pub use real::{clean, play};
+pub use on_cluster::{clean, play};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use self::{mark::Marking, story::Story};
+use self::{mark::Marking, seed::Story};
 use crate::{
     cluster::{Access, Api},
     model::Time,
@@ -77,7 +77,7 @@ pub fn start(fleet: Fleet, stop: CancellationToken) -> Result<kube::Client> {
     tokio::spawn(async move {
         if let Ok(story) = populate(memory.clone(), fleet, Utc::now()).await {
             populated.cancel();
-            life::run(Api::from_client(memory.client(), Access::ReadWrite), story, Marking::None, stop).await;
+            sim::run(Api::from_client(memory.client(), Access::ReadWrite), story, Marking::None, stop).await;
         }
     });
     Ok(client)
@@ -94,7 +94,7 @@ pub async fn still(fleet: Fleet, now: Time) -> Result<MemoryApi> {
 fn populate(memory: MemoryApi, fleet: Fleet, now: Time) -> JoinHandle<Story> {
     tokio::task::spawn_blocking(move || {
         let mut story = Story::new(fleet, now);
-        for act in story::ACTS {
+        for act in seed::ACTS {
             let mut uids = Vec::new();
             story.manifests(act, |manifest| {
                 let uid = memory.restore(manifest);

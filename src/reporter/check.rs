@@ -50,7 +50,7 @@ impl Reason {
     }
 }
 
-pub struct Health {
+pub struct CheckResult {
     pub reason: Reason,
     pub message: String,
 }
@@ -66,7 +66,7 @@ impl Checker {
         Self { endpoint, tls: OnceCell::new() }
     }
 
-    pub async fn check(&self) -> Health {
+    pub async fn check(&self) -> CheckResult {
         let (endpoint, deadline) = (&self.endpoint, Instant::now() + TIMEOUT);
         let answer = timeout_at(deadline, self.follow()).await;
         let (reason, message) = match answer.unwrap_or_else(|_| Err(format!("no answer in {} s", TIMEOUT.as_secs()))) {
@@ -80,7 +80,7 @@ impl Checker {
             }
             Err(cause) => (Reason::NoAnswer, format!("cannot reach {endpoint}: {cause}")),
         };
-        Health { reason, message: clip(&printable(&message), LONGEST_MESSAGE).into() }
+        CheckResult { reason, message: clip(&printable(&message), LONGEST_MESSAGE).into() }
     }
 
     async fn follow(&self) -> Result<Response<Incoming>, String> {

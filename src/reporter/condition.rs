@@ -4,14 +4,20 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::check::{Health, Reason};
+use super::check::{CheckResult, Reason};
 use crate::{
     cluster::ApiError,
     model::{Time, stamp},
 };
 
 /// False, with no change to the condition, when it says the same and is younger than `heartbeat`.
-pub fn set(node: &mut Value, kind: &str, health: &Health, heartbeat: Duration, now: Time) -> Result<bool, ApiError> {
+pub fn set(
+    node: &mut Value,
+    kind: &str,
+    health: &CheckResult,
+    heartbeat: Duration,
+    now: Time,
+) -> Result<bool, ApiError> {
     let conditions = conditions(node).ok_or_else(|| ApiError::Garbled("it is not a Node".into()))?;
     let mut fresh = json!({
         "type": kind,
@@ -62,12 +68,12 @@ mod tests {
             (73, Reason::NoAnswer, "b", true, 71),
             (0, Reason::NoAnswer, "b", true, 71),
         ] {
-            let health = Health { reason, message: message.into() };
+            let health = CheckResult { reason, message: message.into() };
             assert_eq!(set(&mut node, "C", &health, Duration::from_secs(60), at(second)), Ok(written), "at {second}");
             assert_eq!(node["status"]["conditions"][0]["lastTransitionTime"], stamp(at(transition)), "at {second}");
         }
         assert_eq!((&node["status"]["future"], &node["status"]["conditions"][1]), (&json!(1), &Value::Null));
-        let health = Health { reason: Reason::Ok, message: String::new() };
+        let health = CheckResult { reason: Reason::Ok, message: String::new() };
         assert!(set(&mut json!([]), "C", &health, Duration::ZERO, at(0)).is_err());
     }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use self::check::{Checker, Health, Reason};
+use self::check::{CheckResult, Checker, Reason};
 use crate::{
     cluster::{Api, Call, paths},
     controller::metrics::{Histogram, Page, Type},
@@ -81,7 +81,7 @@ impl Reporter {
 
     /// Whether there was anything to write. The role for constrained impersonation cannot patch, so the node goes
     /// back whole, as plain JSON, which keeps the fields that we do not know.
-    async fn publish(&self, health: &Health) -> Result<bool, WriteError> {
+    async fn publish(&self, health: &CheckResult) -> Result<bool, WriteError> {
         let decide = |mut node: Value| {
             let changed = condition::set(&mut node, &self.condition, health, self.heartbeat, Utc::now())?;
             Ok(changed.then(|| Call::replace(format!("{}/status", self.node_path), &node).metadata_only()))

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 /// What a connection is charged before it sends anything. This also bounds the number of open files.
 const PER_CONNECTION: usize = 32 << 10;
 
-pub struct Budget {
+pub struct MemoryBudget {
     limit: usize,
     accounts: Mutex<Accounts>,
 }
@@ -30,26 +30,26 @@ struct Account {
     evicted: CancellationToken,
 }
 
-/// One connection's part of a [`Budget`], which dropping it gives back.
-pub struct Share {
-    budget: Arc<Budget>,
+/// One connection's part of a [`MemoryBudget`], which dropping it gives back.
+pub struct Allowance {
+    budget: Arc<MemoryBudget>,
     id: u64,
     /// Cancelled when the connection must close.
     pub evicted: CancellationToken,
 }
 
-impl Budget {
+impl MemoryBudget {
     pub fn new(limit: usize) -> Arc<Self> {
         Arc::new(Self { limit, accounts: Mutex::default() })
     }
 
-    pub fn admit(self: &Arc<Self>, peer: IpAddr) -> Share {
+    pub fn admit(self: &Arc<Self>, peer: IpAddr) -> Allowance {
         let evicted = CancellationToken::new();
         let mut accounts = self.accounts.lock();
         let id = accounts.tick();
         accounts.by_id.insert(id, Account { peer, bytes: 0, active: id, evicted: evicted.clone() });
         drop(accounts);
-        let share = Share { budget: self.clone(), id, evicted };
+        let share = Allowance { budget: self.clone(), id, evicted };
         share.charge(PER_CONNECTION);
         share
     }
@@ -93,7 +93,7 @@ impl Accounts {
     }
 }
 
-impl Share {
+impl Allowance {
     /// Returns all that the connection has been charged.
     pub fn charge(&self, bytes: usize) -> usize {
         let accounts = &mut *self.budget.accounts.lock();
@@ -120,7 +120,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for Allowance {
     fn drop(&mut self) {
         let mut accounts = self.budget.accounts.lock();
         if let Some(account) = accounts.by_id.remove(&self.id) {
@@ -137,13 +137,13 @@ mod tests {
         [127, 0, 0, number].into()
     }
 
-    fn evicted(shares: &[Share]) -> Vec<bool> {
+    fn evicted(shares: &[Allowance]) -> Vec<bool> {
         shares.iter().map(|share| share.evicted.is_cancelled()).collect()
     }
 
     #[test]
     fn the_longest_idle_connection_gives_way() {
-        let budget = Budget::new(3 * PER_CONNECTION);
+        let budget = MemoryBudget::new(3 * PER_CONNECTION);
         let mut shares = vec![budget.admit(peer(1)), budget.admit(peer(2)), budget.admit(peer(3))];
         shares[0].mark_active();
         shares.push(budget.admit(peer(4)));
@@ -158,14 +158,14 @@ mod tests {
 
     #[test]
     fn a_peer_with_most_of_the_budget_pushes_out_only_its_own() {
-        let budget = Budget::new(4 * PER_CONNECTION);
+        let budget = MemoryBudget::new(4 * PER_CONNECTION);
         let shares = [1, 2, 2, 2, 2, 2].map(|number| budget.admit(peer(number)));
         assert_eq!(evicted(&shares), [false, true, true, false, false, false]);
     }
 
     #[test]
     fn a_connection_that_is_alone_may_pass_the_budget() {
-        let share = Budget::new(PER_CONNECTION).admit(peer(1));
+        let share = MemoryBudget::new(PER_CONNECTION).admit(peer(1));
         share.charge(PER_CONNECTION);
         assert!(!share.evicted.is_cancelled() && !share.is_overdrawn());
     }

@@ -11,12 +11,12 @@ use tokio::{
     net::TcpStream,
 };
 
-use super::Share;
+use super::Allowance;
 
 /// It lies under TLS, so an unfinished handshake counts as much as an unfinished upload.
 pub struct Metered<'a> {
     pub stream: TcpStream,
-    pub share: &'a Share,
+    pub share: &'a Allowance,
 }
 
 impl AsyncRead for Metered<'_> {

@@ -10,7 +10,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 pub use address::BindAddress;
 pub use auth::Guard;
-use budget::{Budget, Share};
+use budget::{Allowance, MemoryBudget};
 use bytes::Bytes;
 use http::{StatusCode, header};
 use http_body_util::Full;
@@ -80,7 +80,7 @@ where
     H: Fn(Request) -> F + Send + Sync + 'static,
     F: Future<Output = Response> + Send + 'static,
 {
-    let (handler, budget) = (Arc::new(handler), Budget::new(budget));
+    let (handler, budget) = (Arc::new(handler), MemoryBudget::new(budget));
     let mut connections = JoinSet::new();
     loop {
         // Evicted connections close, and the last newcomer is heard, before the next one comes in.
@@ -110,7 +110,7 @@ where
 async fn attend<F: Future<Output = Response>>(
     stream: TcpStream,
     tls: Option<Tls>,
-    share: &Share,
+    share: &Allowance,
     handler: &impl Fn(Request) -> F,
 ) {
     _ = stream.set_nodelay(true);
@@ -125,7 +125,7 @@ async fn attend<F: Future<Output = Response>>(
 
 async fn converse<F: Future<Output = Response>>(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    share: &Share,
+    share: &Allowance,
     handler: &impl Fn(Request) -> F,
 ) {
     let service = service_fn(|request| {

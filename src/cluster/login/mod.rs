@@ -11,7 +11,7 @@ use std::{sync::Arc, time::Duration};
 pub(super) use identity::read_pem;
 use tokio::time::Instant;
 
-use self::{credentials::Credentials, transport::Pool};
+use self::{credentials::Credentials, transport::ConnectionPool};
 use super::{ApiError, compression::Compression};
 
 /// A credential plugin that may not prompt gets this long.
@@ -53,7 +53,7 @@ struct State {
 #[derive(Clone)]
 struct Session {
     credentials: Credentials,
-    pool: Pool,
+    pool: ConnectionPool,
     client: Client,
     refused: bool,
 }
@@ -145,7 +145,7 @@ impl Login {
             Some(old) if old.credentials.identity == credentials.identity => old.pool,
             _ => {
                 let (config, identity) = (self.config.clone(), credentials.identity.clone());
-                off_thread(move || Pool::new(&config, identity.as_ref())).await?
+                off_thread(move || ConnectionPool::new(&config, identity.as_ref())).await?
             }
         };
         let compression = Compression::of(&self.config);

@@ -19,7 +19,7 @@ use crate::cluster::{ApiError, compression::Compression};
 
 /// The open connections, and the way to more.
 #[derive(Clone)]
-pub struct Pool {
+pub struct ConnectionPool {
     dialer: Dialer,
     current: Arc<Mutex<Connections>>,
 }
@@ -36,7 +36,7 @@ impl Connections {
     }
 }
 
-impl Pool {
+impl ConnectionPool {
     /// It may read the system's certificate authorities from disk.
     pub fn new(config: &kube::Config, identity: Option<&Identity>) -> Result<Self, ApiError> {
         let dialer = Dialer::new(config, identity)?;
@@ -52,7 +52,11 @@ impl Pool {
 }
 
 /// It never retries: callers do, with deadlines and from fresh state.
-pub fn client(config: &kube::Config, credentials: &Credentials, pool: Pool) -> Result<kube::Client, ApiError> {
+pub fn client(
+    config: &kube::Config,
+    credentials: &Credentials,
+    pool: ConnectionPool,
+) -> Result<kube::Client, ApiError> {
     let impersonation = config
         .extra_headers_layer()
         .map_err(|_| ApiError::Login("the user or a group to act as has a control character in its name".into()))?;

@@ -36,12 +36,12 @@ impl Objects {
         }
         self.present[kind as usize] = true;
         self.recognised += 1;
-        Ok(Outline { sort: Sort::One(kind), ..Outline::default() })
+        Ok(Outline { content: Content::One(kind), ..Outline::default() })
     }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Sort {
+enum Content {
     #[default]
     Unsaid,
     One(Kind),
@@ -49,7 +49,7 @@ enum Sort {
     Other,
 }
 
-impl Sort {
+impl Content {
     /// Other groups use the same words: Longhorn has a Node, and OpenKruise a DaemonSet.
     fn of(kind: &Value, api_version: &Value) -> Self {
         let Some(word) = kind.as_str().filter(|word| !word.is_empty()) else { return Self::Unsaid };
@@ -75,7 +75,7 @@ impl Sort {
 
 #[derive(Default)]
 pub struct Outline {
-    sort: Sort,
+    content: Content,
     items: Vec<Outline>,
     /// Something of ours was passed over before it was known for what it is.
     pub missed: bool,
@@ -111,8 +111,8 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
     type Value = Outline;
 
     fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Outline, D::Error> {
-        match (self.known.map(|known| known.sort).unwrap_or_default(), self.inherited) {
-            (Sort::One(kind), _) | (Sort::Unsaid, Some(kind)) => self.objects.decode(kind, from),
+        match (self.known.map(|known| known.content).unwrap_or_default(), self.inherited) {
+            (Content::One(kind), _) | (Content::Unsaid, Some(kind)) => self.objects.decode(kind, from),
             _ => from.deserialize_any(Items(Reader { inherited: None, ..self })),
         }
     }
@@ -167,7 +167,7 @@ impl<'de> Visitor<'de> for Items<'_> {
             let Some(item) = sequence.next_element_seed(Reader { objects, inherited, known })? else { break };
             items.push(item);
         }
-        Ok(Outline { sort: Sort::Other, missed: items.iter().any(|item| item.missed), items })
+        Ok(Outline { content: Content::Other, missed: items.iter().any(|item| item.missed), items })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Outline, A::Error> {
@@ -179,8 +179,8 @@ impl<'de> Visitor<'de> for Items<'_> {
                 Field::ApiVersion => api_version = map.next_value()?,
                 Field::Kind => kind = map.next_value()?,
                 Field::Items => {
-                    let early = if api_version.is_null() { Sort::Unsaid } else { Sort::of(&kind, &api_version) };
-                    let inherited = known.map_or(early, |known| known.sort).item();
+                    let early = if api_version.is_null() { Content::Unsaid } else { Content::of(&kind, &api_version) };
+                    let inherited = known.map_or(early, |known| known.content).item();
                     list = map.next_value_seed(Items(Reader { objects, inherited, known }))?;
                 }
                 Field::Other => {
@@ -190,21 +190,21 @@ impl<'de> Visitor<'de> for Items<'_> {
             }
             if is_whole
                 && !api_version.is_null()
-                && let Sort::One(kind) = Sort::of(&kind, &api_version)
+                && let Content::One(kind) = Content::of(&kind, &api_version)
             {
                 return objects.decode(kind, MapAccessDeserializer::new(map));
             }
         }
-        let sort = Sort::of(&kind, &api_version);
-        objects.recognised += usize::from(sort != Sort::Unsaid);
-        let missed = match sort {
-            Sort::One(_) => true,
-            Sort::ListOf(kind) => {
+        let content = Content::of(&kind, &api_version);
+        objects.recognised += usize::from(content != Content::Unsaid);
+        let missed = match content {
+            Content::One(_) => true,
+            Content::ListOf(kind) => {
                 objects.present[kind as usize] = true;
-                list.missed || list.items.iter().any(|item| item.sort == Sort::Unsaid)
+                list.missed || list.items.iter().any(|item| item.content == Content::Unsaid)
             }
-            Sort::Unsaid | Sort::Other => list.missed,
+            Content::Unsaid | Content::Other => list.missed,
         };
-        Ok(Outline { sort, items: list.items, missed })
+        Ok(Outline { content, items: list.items, missed })
     }
 }

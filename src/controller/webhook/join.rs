@@ -1,6 +1,6 @@
 //! Adds the planned taints to a node as it is created. It never refuses one: in doubt, it adds nothing.
 
-use super::{Answer, Question, joining_node};
+use super::{AdmissionRequest, AdmissionResponse, joining_node};
 use crate::{
     gate::{Basis, Extras, Ledger, Plan, plan},
     model::{Cluster, Kind, Node, Rule, Time},
@@ -25,33 +25,33 @@ impl Ledger for AnyReplica {
     }
 }
 
-pub fn admit(cluster: &Cluster, question: &Question, now: Time) -> Answer {
-    let (Some(object), None) = (question.object, question.old_object) else { return Answer::default() };
+pub fn admit(cluster: &Cluster, request: &AdmissionRequest, now: Time) -> AdmissionResponse {
+    let (Some(object), None) = (request.object, request.old_object) else { return AdmissionResponse::default() };
     // A rule may have gone unseen, and then nothing would lift its taint.
     if !cluster.feed(Kind::Rules).is_live() {
         tracing::warn!("a node joins unchecked, because the rules are not known");
-        return Answer::default();
+        return AdmissionResponse::default();
     }
     let (mut node, outline) = match joining_node::read(object, cluster) {
         Ok(read) => read,
         Err(error) => {
             tracing::warn!(%error, "a node joins unchecked, because it cannot be read");
-            return Answer::default();
+            return AdmissionResponse::default();
         }
     };
     node.seen.server_ahead = cluster.server_ahead;
     // Releasing is left to the controller, which also records a finished bootstrap.
     let hold = plan(&node, cluster.rules.values(), &AnyReplica, now).hold;
     if hold.is_empty() {
-        return Answer::default();
+        return AdmissionResponse::default();
     }
-    if !question.dry_run {
+    if !request.dry_run {
         for rule in &hold {
             tracing::info!(node = %node.name, rule = %rule.name, "holding a node as it joins");
         }
     }
     let holds = Plan { hold, extras: Extras::Note, ..Plan::default() };
-    Answer { patch: outline.json_patch(&holds.patch(&node, now)), ..Answer::default() }
+    AdmissionResponse { patch: outline.json_patch(&holds.patch(&node, now)), ..AdmissionResponse::default() }
 }
 
 #[cfg(test)]
@@ -74,8 +74,8 @@ mod tests {
     /// The patch, as text.
     fn admitted(cluster: &Cluster, node: Value) -> String {
         let object = to_raw_value(&node).unwrap();
-        let question = Question { uid: String::new(), dry_run: false, object: Some(&object), old_object: None };
-        let answer = admit(cluster, &question, Time::UNIX_EPOCH);
+        let request = AdmissionRequest { uid: String::new(), dry_run: false, object: Some(&object), old_object: None };
+        let answer = admit(cluster, &request, Time::UNIX_EPOCH);
         assert_eq!(answer.refusal, None);
         answer.patch.to_string()
     }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use json_patch::{AddOperation, Patch, PatchOperation, jsonptr::PointerBuf};
 use serde_json::{Value, json, value::RawValue};
 
-use super::raw::{self, LONGEST_WORD, Raw, Unreadable};
+use super::raw::{self, LONGEST_WORD, Raw, ReadError};
 use crate::model::{Cluster, HELD_BY, Node, Str};
 
 /// What a JSON Patch must know of the node as it was sent: it can add only to a parent that exists.
@@ -19,9 +19,9 @@ pub struct Outline {
 }
 
 /// The node, with only the labels, annotations, taints and conditions that some rule of `cluster` names.
-pub fn read(object: &RawValue, cluster: &Cluster) -> Result<(Node, Outline), Unreadable> {
+pub fn read(object: &RawValue, cluster: &Cluster) -> Result<(Node, Outline), ReadError> {
     let [metadata, spec, status] = raw::fields(Some(object), ["metadata", "spec", "status"])?;
-    let metadata = Some(metadata.ok_or(Unreadable::Missing("metadata"))?);
+    let metadata = Some(metadata.ok_or(ReadError::Missing("metadata"))?);
     let [name, created, labels, annotations] =
         raw::fields(metadata, ["name", "creationTimestamp", "labels", "annotations"])?;
     let ([taints], [conditions]) = (raw::fields(spec, ["taints"])?, raw::fields(status, ["conditions"])?);
@@ -59,7 +59,7 @@ pub fn read(object: &RawValue, cluster: &Cluster) -> Result<(Node, Outline), Unr
     Ok((node, outline))
 }
 
-fn named_entries(map: Raw, keys: &HashSet<&str>, longest: usize) -> Result<BTreeMap<String, String>, Unreadable> {
+fn named_entries(map: Raw, keys: &HashSet<&str>, longest: usize) -> Result<BTreeMap<String, String>, ReadError> {
     let mut kept = BTreeMap::new();
     raw::entries(map, |key, value| {
         if keys.contains(key) {
@@ -70,7 +70,7 @@ fn named_entries(map: Raw, keys: &HashSet<&str>, longest: usize) -> Result<BTree
     Ok(kept)
 }
 
-fn rules_taints(taints: Raw, cluster: &Cluster) -> Result<Vec<Value>, Unreadable> {
+fn rules_taints(taints: Raw, cluster: &Cluster) -> Result<Vec<Value>, ReadError> {
     let mut unseen: Vec<_> = cluster.rules.values().map(|rule| &rule.spec.taint).collect();
     let mut kept = Vec::new();
     raw::items(taints, |taint| {
@@ -86,7 +86,7 @@ fn rules_taints(taints: Raw, cluster: &Cluster) -> Result<Vec<Value>, Unreadable
     Ok(kept)
 }
 
-fn needed_conditions(conditions: Raw, cluster: &Cluster) -> Result<Vec<Value>, Unreadable> {
+fn needed_conditions(conditions: Raw, cluster: &Cluster) -> Result<Vec<Value>, ReadError> {
     let mut unseen: HashSet<&str> =
         cluster.rules.values().flat_map(|rule| &rule.spec.conditions).map(|need| need.kind.as_str()).collect();
     let mut kept = Vec::new();

@@ -12,7 +12,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use raw::Unreadable;
+use raw::ReadError;
 use serde_json::{Value, json, value::RawValue};
 
 use crate::serve::{Request, Response, not_found, respond, text};
@@ -32,7 +32,7 @@ pub struct Webhooks {
     store: Store,
 }
 
-struct Question<'a> {
+struct AdmissionRequest<'a> {
     uid: String,
     dry_run: bool,
     /// `None` for a deletion.
@@ -41,9 +41,9 @@ struct Question<'a> {
     old_object: Option<&'a RawValue>,
 }
 
-/// The default allows the object as it is.
+/// The default allows the object as it is. kube's type of this name is made from a request that was decoded whole.
 #[derive(Debug, Default)]
-struct Answer {
+struct AdmissionResponse {
     refusal: Option<String>,
     warnings: Vec<String>,
     patch: json_patch::Patch,
@@ -68,7 +68,7 @@ impl Webhooks {
             Ok(Err(cause)) => return text(StatusCode::BAD_REQUEST, format!("cannot read the request: {cause}")),
             Err(_) => return text(StatusCode::REQUEST_TIMEOUT, "the request came too slowly"),
         };
-        let question = match Question::read(&body) {
+        let question = match AdmissionRequest::read(&body) {
             Ok(question) => question,
             Err(error) => return text(StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}")),
         };
@@ -93,16 +93,16 @@ async fn receive(mut body: Incoming) -> Result<Vec<u8>, String> {
     Ok(received)
 }
 
-impl<'a> Question<'a> {
-    fn read(review: &'a [u8]) -> Result<Self, Unreadable> {
+impl<'a> AdmissionRequest<'a> {
+    fn read(review: &'a [u8]) -> Result<Self, ReadError> {
         let [request] = raw::fields(Some(serde_json::from_slice(review)?), ["request"])?;
         let [uid, dry_run, object, old_object] = raw::fields(request, ["uid", "dryRun", "object", "oldObject"])?;
-        let uid = raw::text(uid, LONGEST_UID)?.ok_or(Unreadable::Missing("request.uid"))?.into_owned();
+        let uid = raw::text(uid, LONGEST_UID)?.ok_or(ReadError::Missing("request.uid"))?.into_owned();
         Ok(Self { uid, dry_run: raw::is_true(dry_run), object, old_object })
     }
 }
 
-impl Answer {
+impl AdmissionResponse {
     fn into_review(self, uid: &str) -> Value {
         let mut response = json!({"uid": uid, "allowed": self.refusal.is_none(), "warnings": self.warnings});
         if let Some(message) = self.refusal {

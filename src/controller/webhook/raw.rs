@@ -13,7 +13,7 @@ use crate::model::clip;
 pub type Raw<'a> = Option<&'a RawValue>;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unreadable {
+pub enum ReadError {
     #[error("{0}")]
     Json(#[from] serde_json::Error),
     #[error("a value is not {0}")]
@@ -25,7 +25,7 @@ pub enum Unreadable {
 }
 
 /// The named fields of an object, found in one pass.
-pub fn fields<'a, const N: usize>(object: Raw<'a>, names: [&str; N]) -> Result<[Raw<'a>; N], Unreadable> {
+pub fn fields<'a, const N: usize>(object: Raw<'a>, names: [&str; N]) -> Result<[Raw<'a>; N], ReadError> {
     let mut found = [None; N];
     entries(object, |key, value| {
         if let Some(index) = names.iter().position(|name| *name == key) {
@@ -42,19 +42,19 @@ pub const LONGEST_WORD: usize = 320;
 /// Visits each entry of an object, with its key cut to [`LONGEST_WORD`].
 pub fn entries<'a>(
     object: Raw<'a>,
-    mut visit: impl FnMut(&str, Raw<'a>) -> Result<(), Unreadable>,
-) -> Result<(), Unreadable> {
+    mut visit: impl FnMut(&str, Raw<'a>) -> Result<(), ReadError>,
+) -> Result<(), ReadError> {
     walk(object, '{', "an object", &mut |key, value| visit(&word(key)?, value))
 }
 
-pub fn items<'a>(list: Raw<'a>, mut visit: impl FnMut(Raw<'a>) -> Result<(), Unreadable>) -> Result<(), Unreadable> {
+pub fn items<'a>(list: Raw<'a>, mut visit: impl FnMut(Raw<'a>) -> Result<(), ReadError>) -> Result<(), ReadError> {
     walk(list, '[', "a list", &mut |_, item| visit(item))
 }
 
 /// A string, cut to `longest` bytes.
-pub fn text(value: Raw<'_>, longest: usize) -> Result<Option<Cow<'_, str>>, Unreadable> {
+pub fn text(value: Raw<'_>, longest: usize) -> Result<Option<Cow<'_, str>>, ReadError> {
     let Some(json) = value.map(RawValue::get) else { return Ok(None) };
-    let inside = json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).ok_or(Unreadable::Expected("text"))?;
+    let inside = json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).ok_or(ReadError::Expected("text"))?;
     if !inside.contains('\\') {
         return Ok(Some(clip(inside, longest).into()));
     }
@@ -62,7 +62,7 @@ pub fn text(value: Raw<'_>, longest: usize) -> Result<Option<Cow<'_, str>>, Unre
 }
 
 /// A name, a key or a label's value, cut to [`LONGEST_WORD`]. Absent is empty.
-pub fn word(value: Raw<'_>) -> Result<Cow<'_, str>, Unreadable> {
+pub fn word(value: Raw<'_>) -> Result<Cow<'_, str>, ReadError> {
     Ok(text(value, LONGEST_WORD)?.unwrap_or_default())
 }
 
@@ -71,12 +71,12 @@ pub fn is_true(value: Raw) -> bool {
 }
 
 /// Takes the key, which an item of a list lacks, and the value.
-type Visit<'v, 'a> = &'v mut dyn FnMut(Raw<'a>, Raw<'a>) -> Result<(), Unreadable>;
+type Visit<'v, 'a> = &'v mut dyn FnMut(Raw<'a>, Raw<'a>) -> Result<(), ReadError>;
 
-fn walk<'a>(parent: Raw<'a>, opening: char, expected: &'static str, visit: Visit<'_, 'a>) -> Result<(), Unreadable> {
+fn walk<'a>(parent: Raw<'a>, opening: char, expected: &'static str, visit: Visit<'_, 'a>) -> Result<(), ReadError> {
     let Some(json) = parent.map(RawValue::get) else { return Ok(()) };
     if !json.starts_with(opening) {
-        return Err(Unreadable::Expected(expected));
+        return Err(ReadError::Expected(expected));
     }
     let mut walker = Walker { visit, failure: None };
     let walked = serde_json::Deserializer::from_str(json).deserialize_any(&mut walker);
@@ -89,7 +89,7 @@ fn walk<'a>(parent: Raw<'a>, opening: char, expected: &'static str, visit: Visit
 struct Walker<'v, 'a> {
     visit: Visit<'v, 'a>,
     /// Kept here, because serde passes on only the text of an error.
-    failure: Option<Unreadable>,
+    failure: Option<ReadError>,
 }
 
 impl<'a> Walker<'_, 'a> {

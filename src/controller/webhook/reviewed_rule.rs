@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::raw::{self, LONGEST_WORD, Raw, Unreadable};
+use super::raw::{self, LONGEST_WORD, Raw, ReadError};
 use crate::model::{ANNOTATION_BYTES, Brakes, Requirement, Rule, Selector, Str};
 
 /// The CRD's limit.
@@ -14,7 +14,7 @@ const MOST_ENTRIES: usize = 1000;
 /// Ten for each node of the largest cluster that Kubernetes supports.
 const MOST_VALUES: usize = 50_000;
 
-pub fn read(object: &RawValue) -> Result<Rule, Unreadable> {
+pub fn read(object: &RawValue) -> Result<Rule, ReadError> {
     let [metadata, spec] = raw::fields(Some(object), ["metadata", "spec"])?;
     let [labels, annotations] = raw::fields(metadata, ["labels", "annotations"])?;
     let [conditions, taint, selector, dry_run] = raw::fields(spec, ["conditions", "taint", "nodeSelector", "dryRun"])?;
@@ -41,12 +41,12 @@ pub fn read(object: &RawValue) -> Result<Rule, Unreadable> {
     Ok(rule)
 }
 
-fn at_most(count: usize, most: usize, what: &'static str) -> Result<(), Unreadable> {
-    if count > most { Err(Unreadable::TooMany(most, what)) } else { Ok(()) }
+fn at_most(count: usize, most: usize, what: &'static str) -> Result<(), ReadError> {
+    if count > most { Err(ReadError::TooMany(most, what)) } else { Ok(()) }
 }
 
 /// An object with only the named fields, which are all short text.
-fn words<const N: usize>(object: Raw, names: [&str; N]) -> Result<Value, Unreadable> {
+fn words<const N: usize>(object: Raw, names: [&str; N]) -> Result<Value, ReadError> {
     let mut kept = Map::new();
     for (name, value) in names.into_iter().zip(raw::fields(object, names)?) {
         // A condition's type is limited in characters, of up to four bytes each.
@@ -58,7 +58,7 @@ fn words<const N: usize>(object: Raw, names: [&str; N]) -> Result<Value, Unreada
 }
 
 /// The labels or annotations that are nodegate's, or look as if they were meant to be.
-fn own_entries(map: Raw) -> Result<Vec<(Str, Str)>, Unreadable> {
+fn own_entries(map: Raw) -> Result<Vec<(Str, Str)>, ReadError> {
     let (mut kept, mut bytes) = (Vec::new(), 0);
     raw::entries(map, |key, value| {
         if key.starts_with("nodegate") {
@@ -72,7 +72,7 @@ fn own_entries(map: Raw) -> Result<Vec<(Str, Str)>, Unreadable> {
     Ok(kept)
 }
 
-fn read_selector(selector: Raw) -> Result<Selector, Unreadable> {
+fn read_selector(selector: Raw) -> Result<Selector, ReadError> {
     let unique = |value: Raw| raw::word(value).map(|word| Str::unique(&word));
     let [labels, expressions] = raw::fields(selector, ["matchLabels", "matchExpressions"])?;
     let (mut selector, mut all_values) = (Selector::default(), 0);

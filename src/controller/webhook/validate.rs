@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{Answer, Question, raw::Unreadable, reviewed_rule};
+use super::{AdmissionRequest, AdmissionResponse, raw::ReadError, reviewed_rule};
 use crate::{
     cluster::{Api, ApiError, list, paths},
     lint::{Problem, admission},
@@ -22,7 +22,7 @@ pub struct Validator {
 }
 
 /// A write that needs checking.
-struct Change {
+struct RuleWrite {
     rule: Rule,
     stored: Option<Rule>,
 }
@@ -32,17 +32,17 @@ impl Validator {
         Self { api, listed: Mutex::default() }
     }
 
-    pub async fn admit(&self, question: &Question<'_>) -> Answer {
+    pub async fn admit(&self, request: &AdmissionRequest<'_>) -> AdmissionResponse {
         // Read before the wait and again after it, so that a waiting review holds no more than its text.
-        if let Err(answer) = change(question) {
+        if let Err(answer) = change(request) {
             return answer;
         }
         let rules = match self.fresh_rules().await {
             Ok(rules) => rules,
             Err(error) => return refusal(format!("cannot check for conflicts with other rules: {error}")),
         };
-        match change(question) {
-            Ok(Change { rule, stored }) => {
+        match change(request) {
+            Ok(RuleWrite { rule, stored }) => {
                 verdict(&admission(&rule, rules.iter().filter(|other| other.name != rule.name).chain(&stored)))
             }
             Err(answer) => answer,
@@ -66,33 +66,34 @@ impl Validator {
 }
 
 /// The error is the answer to a review that needs no look at the other rules.
-fn change(question: &Question) -> Result<Change, Answer> {
+fn change(request: &AdmissionRequest) -> Result<RuleWrite, AdmissionResponse> {
     let read = |object| {
         reviewed_rule::read(object).map_err(|error| match error {
             // It must stay possible to stop a stored rule, and to lift its finalizer.
-            Unreadable::TooMany(..) if question.old_object.is_some() => {
-                Answer { warnings: vec![format!("the rule was not checked, because {error}")], ..Answer::default() }
-            }
+            ReadError::TooMany(..) if request.old_object.is_some() => AdmissionResponse {
+                warnings: vec![format!("the rule was not checked, because {error}")],
+                ..AdmissionResponse::default()
+            },
             _ => refusal(format!("cannot read the rule: {error}")),
         })
     };
-    let Some(object) = question.object else { return Err(Answer::default()) };
-    let (rule, stored) = (read(object)?, question.old_object.map(read).transpose()?);
+    let Some(object) = request.object else { return Err(AdmissionResponse::default()) };
+    let (rule, stored) = (read(object)?, request.old_object.map(read).transpose()?);
     // Finalizers come and go even while rules cannot be listed.
     if rule.deleting || stored.as_ref().is_some_and(|stored| stored.same_intent(&rule)) {
-        return Err(Answer::default());
+        return Err(AdmissionResponse::default());
     }
-    Ok(Change { rule, stored })
+    Ok(RuleWrite { rule, stored })
 }
 
-fn refusal(cause: String) -> Answer {
-    Answer { refusal: Some(cause), ..Answer::default() }
+fn refusal(cause: String) -> AdmissionResponse {
+    AdmissionResponse { refusal: Some(cause), ..AdmissionResponse::default() }
 }
 
-fn verdict(problems: &[Problem]) -> Answer {
+fn verdict(problems: &[Problem]) -> AdmissionResponse {
     let (errors, warnings): (Vec<_>, Vec<_>) = problems.iter().partition(|problem| problem.is_error());
     let refusal = if errors.is_empty() { None } else { Some(lines(&errors).join(". ")) };
-    Answer { refusal, warnings: lines(&warnings), ..Answer::default() }
+    AdmissionResponse { refusal, warnings: lines(&warnings), ..AdmissionResponse::default() }
 }
 
 fn lines(problems: &[&Problem]) -> Vec<String> {

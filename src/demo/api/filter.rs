@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::{
     failure::Failure,
-    request::{Target, text},
+    request::{RequestInfo, text},
     store::decode,
 };
 use crate::model::{Labels, Selector};
@@ -23,7 +23,7 @@ struct FieldTest {
 }
 
 impl Filter {
-    pub fn of(target: &Target) -> Result<Self, Failure> {
+    pub fn of(target: &RequestInfo) -> Result<Self, Failure> {
         let field_test = |term: &str| {
             let equal = !term.contains("!=");
             let sides = term.split_once("!=").or_else(|| term.split_once("==")).or_else(|| term.split_once('='));

@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 
 pub use self::store::Backup;
 pub(super) use self::{admit::NOT_READY, request::text, resource::collection_of};
-use self::{failure::Failure, request::Target, store::Store};
+use self::{failure::Failure, request::RequestInfo, store::Store};
 use crate::cluster::Clock;
 
 /// The Kubernetes release that this server and the fleet's kubelets claim to be.
@@ -120,7 +120,7 @@ impl MemoryApi {
             }
             _ => {}
         }
-        let (store, target) = (&self.store, Target::parse(head)?);
+        let (store, target) = (&self.store, RequestInfo::parse(head)?);
         let (code, object) = match (&head.method, target.name.is_empty(), target.subresource) {
             (&Method::GET, true, _) if target.flag("watch") => return read::watch(store, &target).map(streamed),
             (&Method::GET, true, _) => return read::list(store, &target).map(streamed),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     failure::Failure,
-    request::{Target, items, set},
+    request::{RequestInfo, items, set},
     resource::{NODES, RULES},
 };
 
@@ -12,7 +12,7 @@ const MAPS: [(&str, &str); 2] = [("labels", "f:labels"), ("annotations", "f:anno
 
 /// One write, as far as ownership goes.
 pub struct Claim<'a> {
-    pub target: &'a Target<'a>,
+    pub target: &'a RequestInfo<'a>,
     /// The configuration of a server-side apply, which claims all that it names, changed or not.
     pub applied: Option<&'a Value>,
     pub time: &'a str,

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     failure::Failure,
-    request::{self, Target, items, set},
+    request::{self, RequestInfo, items, set},
     resource::{EVENTS, RULES},
     view::to_core_event,
 };
@@ -19,7 +19,7 @@ pub enum Patch {
 }
 
 impl Patch {
-    pub fn parse(target: &Target, body: &[u8]) -> Result<Self, Failure> {
+    pub fn parse(target: &RequestInfo, body: &[u8]) -> Result<Self, Failure> {
         let object = || {
             let mut patch = request::object(body)?;
             if *target.resource == EVENTS {

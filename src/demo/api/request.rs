@@ -12,7 +12,7 @@ use super::{
 };
 
 /// A part that the path lacks is empty.
-pub struct Target<'a> {
+pub struct RequestInfo<'a> {
     pub resource: &'static Resource,
     pub namespace: &'a str,
     pub name: &'a str,
@@ -21,7 +21,7 @@ pub struct Target<'a> {
     pub head: &'a Parts,
 }
 
-impl<'a> Target<'a> {
+impl<'a> RequestInfo<'a> {
     pub fn parse(head: &'a Parts) -> Result<Self, Failure> {
         let segments: Vec<_> = head.uri.path().trim_matches('/').split('/').collect();
         let (api_version, rest) = match &segments[..] {

@@ -9,7 +9,7 @@ use super::{
     failure::Failure,
     ownership::Claim,
     patch::Patch,
-    request::{self, Target, items, set, text},
+    request::{self, RequestInfo, items, set, text},
     resource::{self, LEASES, NAMESPACES, PODS, RULES},
     store::{Collection, Store, decode, encode, key},
 };
@@ -24,11 +24,11 @@ const SERVER_FIELDS: [&str; 6] =
 /// The HTTP status and the body.
 type Written = Result<(u16, Bytes), Failure>;
 
-pub fn create(store: &Store, target: &Target, object: Value) -> Written {
+pub fn create(store: &Store, target: &RequestInfo, object: Value) -> Written {
     insert(store, target, object, None)
 }
 
-fn insert(store: &Store, target: &Target, mut object: Value, applied: Option<&Value>) -> Written {
+fn insert(store: &Store, target: &RequestInfo, mut object: Value, applied: Option<&Value>) -> Written {
     let resource = target.resource;
     admit::normalize(resource, &mut object)?;
     place(target, &mut object)?;
@@ -72,7 +72,7 @@ pub fn restore(store: &Store, object: &mut Value) -> String {
     uid
 }
 
-pub fn replace(store: &Store, target: &Target, object: Value) -> Written {
+pub fn replace(store: &Store, target: &RequestInfo, object: Value) -> Written {
     update(store, target, None, |old| {
         check_preconditions(target, old, &json!({"uid": object["metadata"]["uid"]}))?;
         if [RULES, LEASES].contains(target.resource) && text(&object["metadata"]["resourceVersion"]).is_empty() {
@@ -83,7 +83,7 @@ pub fn replace(store: &Store, target: &Target, object: Value) -> Written {
     })
 }
 
-pub fn patch(store: &Store, target: &Target, body: &[u8]) -> Written {
+pub fn patch(store: &Store, target: &RequestInfo, body: &[u8]) -> Written {
     let patch = Patch::parse(target, body)?;
     let applied = if let Patch::Apply(configuration) = &patch { Some(configuration) } else { None };
     match (update(store, target, applied, |old| patch.applied_to(old)), applied) {
@@ -94,7 +94,7 @@ pub fn patch(store: &Store, target: &Target, body: &[u8]) -> Written {
     }
 }
 
-pub fn bind(store: &Store, target: &Target, binding: &Value) -> Written {
+pub fn bind(store: &Store, target: &RequestInfo, binding: &Value) -> Written {
     update(store, target, None, |old| {
         if let Some(node) = old["spec"]["nodeName"].as_str() {
             let cause = format!("pod {} is already assigned to node {node:?}", target.name);
@@ -107,7 +107,7 @@ pub fn bind(store: &Store, target: &Target, binding: &Value) -> Written {
 
 fn update(
     store: &Store,
-    target: &Target,
+    target: &RequestInfo,
     applied: Option<&Value>,
     change: impl FnOnce(&Value) -> Result<Value, Failure>,
 ) -> Written {
@@ -145,7 +145,7 @@ fn update(
 }
 
 /// A write to the status leaves the spec alone, and any other write leaves the status.
-fn keep_what_is_not_the_writers(target: &Target, old: &Value, new: &mut Value) {
+fn keep_what_is_not_the_writers(target: &RequestInfo, old: &Value, new: &mut Value) {
     let kept: &[&str] = match target.is_status() {
         // Built-in kinds, unlike custom ones, let labels and annotations through.
         true if *target.resource == RULES => &["spec", "metadata"],
@@ -157,7 +157,7 @@ fn keep_what_is_not_the_writers(target: &Target, old: &Value, new: &mut Value) {
     SERVER_FIELDS.iter().for_each(|field| set(&mut new["metadata"], field, old["metadata"][field].clone()));
 }
 
-pub fn delete(store: &Store, target: &Target, body: &[u8]) -> Written {
+pub fn delete(store: &Store, target: &RequestInfo, body: &[u8]) -> Written {
     let options = if body.is_empty() { Value::Null } else { request::object(body)? };
     let (resource, key) = (target.resource, key(target.namespace, target.name));
     let mut collection = store.lock(resource);
@@ -194,7 +194,7 @@ fn is_finalized(metadata: &Value) -> bool {
     metadata["deletionGracePeriodSeconds"] == 0 && items(&metadata["finalizers"]).is_empty()
 }
 
-fn check_preconditions(target: &Target, object: &Value, preconditions: &Value) -> Result<(), Failure> {
+fn check_preconditions(target: &RequestInfo, object: &Value, preconditions: &Value) -> Result<(), Failure> {
     for field in ["uid", "resourceVersion"] {
         let (wanted, actual) = (text(&preconditions[field]), text(&object["metadata"][field]));
         if !wanted.is_empty() && wanted != actual {
@@ -206,7 +206,7 @@ fn check_preconditions(target: &Target, object: &Value, preconditions: &Value) -
 }
 
 /// Checks that the object names the place that the path does, and fills in its namespace.
-fn place(target: &Target, object: &mut Value) -> Result<(), Failure> {
+fn place(target: &RequestInfo, object: &mut Value) -> Result<(), Failure> {
     let metadata = &mut object["metadata"];
     if !target.name.is_empty() && metadata["name"] != target.name {
         return Err(Failure::bad_request("the name of the object does not match the name on the URL"));
@@ -225,7 +225,7 @@ fn next_generation(object: &mut Value) {
     }
 }
 
-fn save(collection: &mut Collection, target: &Target, key: &str, object: Value) -> Result<Bytes, Failure> {
+fn save(collection: &mut Collection, target: &RequestInfo, key: &str, object: Value) -> Result<Bytes, Failure> {
     // Only a rule's status comes near the limit, and measuring costs as much as storing.
     if *target.resource == RULES && encode(&object).len() > LARGEST_OBJECT {
         return Err(Failure::new(500, "", "etcdserver: request is too large"));

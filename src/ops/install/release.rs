@@ -32,11 +32,12 @@ pub(super) async fn nodes(api: &Api) -> Result<Listing<Node>, InstallError> {
 /// By uid, who manages each rule that is not ours to delete.
 pub(super) async fn rule_managers(api: &Api) -> Result<HashMap<String, String>, InstallError> {
     #[derive(Deserialize)]
-    struct Object {
+    struct MetadataOnly {
         metadata: Value,
     }
-    let listed = list::<Object>(api, paths::RULES.into(), drop).await.optional().map_err(cannot("list the rules"))?;
-    let managed = |Object { metadata }| Some((metadata["uid"].as_str()?.to_owned(), rule_manager(&metadata)?));
+    let listed =
+        list::<MetadataOnly>(api, paths::RULES.into(), drop).await.optional().map_err(cannot("list the rules"))?;
+    let managed = |MetadataOnly { metadata }| Some((metadata["uid"].as_str()?.to_owned(), rule_manager(&metadata)?));
     let objects = listed.unwrap_or_default().whole().map_err(cannot("list the rules"))?;
     Ok(objects.into_iter().filter_map(managed).collect())
 }

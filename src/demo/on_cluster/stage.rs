@@ -11,7 +11,7 @@ use crate::{
     demo::{
         api::{collection_of, text},
         mark::Marking,
-        story::{Act, NAMESPACES, Story},
+        seed::{Act, NAMESPACES, Story},
     },
 };
 

@@ -16,7 +16,7 @@ use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
 use self::{daemons::Daemons, machines::Machines, replicas::Replicas, turn::Turn};
-use super::{mark::Marking, story::Story};
+use super::{mark::Marking, seed::Story};
 use crate::{
     cluster::{Api, Store, Watches},
     model::{Kind, Pods},

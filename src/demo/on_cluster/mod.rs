@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Fleet, life, mark::Marking, story::Story};
+use super::{Fleet, mark::Marking, seed::Story, sim};
 use crate::{
     cluster::{Api, Call, paths},
     model::{ApiResource, CRD_NAME, Labels, Object, Rule, count},
@@ -48,7 +48,7 @@ pub async fn play(api: &Api, fleet: Fleet, stop: CancellationToken, mut report: 
     report(format!("creating {} and {}", count(nodes, "node"), count(fleet.pods(), "pod")));
     let staged = stage::create_all(api, &mut story).await;
     staged.wrap_err("the demo is half made; `nodegate demo --cluster --clean` removes it")?;
-    tokio::spawn(life::run(api.clone(), story, Marking::Labelled, stop));
+    tokio::spawn(sim::run(api.clone(), story, Marking::Labelled, stop));
     Ok(())
 }
 

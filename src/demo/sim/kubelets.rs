@@ -11,7 +11,7 @@ use crate::{
     cluster::{Call, paths},
     demo::{
         api::NOT_READY,
-        story::{
+        seed::{
             App, Health, Story,
             gates::{self, Gate},
         },

@@ -9,7 +9,7 @@ use super::turn::Turn;
 use crate::{
     demo::{
         api::collection_of,
-        story::{App, Owner, Story},
+        seed::{App, Owner, Story},
     },
     model::{Cluster, Key, Node, Pod, Str},
 };

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::turn::Turn;
 use crate::{
     cluster::Api,
-    demo::story::{Owner, Story, daemon_status},
+    demo::seed::{Owner, Story, daemon_status},
     model::{Cluster, DaemonSet, Key, Kind, Node, Str},
 };
 

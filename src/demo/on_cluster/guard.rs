@@ -6,7 +6,7 @@ use k8s_openapi::api::{apps, batch, core};
 use super::{NAMESPACES, RULES, list};
 use crate::{
     cluster::Api,
-    demo::{DEMO_LABEL, story},
+    demo::{DEMO_LABEL, seed},
     model::ApiResource,
 };
 
@@ -39,7 +39,7 @@ pub async fn ensure_unused(api: &Api) -> Result<()> {
     }
     let found = examples(RULES, "").await?;
     ensure!(found.is_empty(), "the demo would enforce this cluster's own rules, such as {found}; {ADVICE}");
-    for name in story::NAMESPACES {
+    for name in seed::NAMESPACES {
         let found = examples(NAMESPACES, &format!("metadata.name={name}")).await?;
         ensure!(found.is_empty(), "the demo needs the namespace {name}, which this cluster already has; {ADVICE}");
     }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::turn::Turn;
 use crate::{
     cluster::{Call, paths},
-    demo::story::{
+    demo::seed::{
         Member, Role, Story,
         gates::{self, GATES},
         kubelet_conditions,
