@@ -1,4 +1,6 @@
 //! Faults that take a real process, a real network or a real server.
+//!
+//! Each has a server of its own, since the binary sees every node and rule.
 
 use std::{
     path::Path,
@@ -26,19 +28,6 @@ fn spawn(plane: &ControlPlane, kubeconfig: &Path, flags: &[&str]) -> Child {
     let mut command = support::command(plane.folder());
     command.args(["controller", "--health-probe-bind-address=0"]).args(flags).env("KUBECONFIG", kubeconfig);
     command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("start the controller")
-}
-
-/// The binary sees every node and rule, so these take turns, and each removes its rule.
-#[tokio::test]
-async fn faults_on_a_real_server() {
-    let plane = crate::control_plane().await;
-    let world = || World::on(plane.client());
-    let in_turn = async {
-        kill_9_in_mid_storm(&plane, world()).await;
-        a_leader_that_wakes_finds_another_and_writes_nothing(&plane, world()).await;
-    };
-    tokio::join!(in_turn, a_silent_connection_is_noticed_and_replaced(&plane, world()));
-    a_restart_of_the_server_loses_nothing(&plane, world()).await;
 }
 
 #[tokio::test]
@@ -76,7 +65,10 @@ async fn a_node_cannot_write_a_mark() {
     }
 }
 
-async fn kill_9_in_mid_storm(plane: &ControlPlane, w: World) {
+#[tokio::test]
+async fn kill_9_in_mid_storm() {
+    let plane = &crate::control_plane().await;
+    let w = World::on(plane.client());
     let names: Vec<_> = (0..60).map(|number| format!("n{number:02}")).collect();
     join_all(names.iter().map(|name| w.add_node(name, "False"))).await;
     let held = async || {
@@ -106,7 +98,10 @@ async fn kill_9_in_mid_storm(plane: &ControlPlane, w: World) {
 }
 
 /// A stopped process stands for a sleeping laptop. The other clock of a real sleep has a unit test in the Lease.
-async fn a_leader_that_wakes_finds_another_and_writes_nothing(plane: &ControlPlane, w: World) {
+#[tokio::test]
+async fn a_leader_that_wakes_finds_another_and_writes_nothing() {
+    let plane = &crate::control_plane().await;
+    let w = World::on(plane.client());
     let lease = async || w.api.get(&lease_path("kube-system")).await["spec"].take();
     w.add_rule("nap").await;
     w.add_node("sick", "False").await;
@@ -139,7 +134,10 @@ async fn a_leader_that_wakes_finds_another_and_writes_nothing(plane: &ControlPla
     assert_eq!((w.gates("sick").await, &lease().await["holderIdentity"]), ("".into(), &first_holder));
 }
 
-async fn a_silent_connection_is_noticed_and_replaced(plane: &ControlPlane, w: World) {
+#[tokio::test]
+async fn a_silent_connection_is_noticed_and_replaced() {
+    let plane = &crate::control_plane().await;
+    let w = World::on(plane.client());
     let proxy = Proxy::start(plane).await;
     let mut config =
         Target { kubeconfig: Some(proxy.kubeconfig()), ..Target::default() }.locate().await.unwrap().config;
@@ -167,7 +165,10 @@ async fn a_silent_connection_is_noticed_and_replaced(plane: &ControlPlane, w: Wo
 }
 
 /// A restart empties the server's history, so the watches come back to a 410.
-async fn a_restart_of_the_server_loses_nothing(plane: &ControlPlane, w: World) {
+#[tokio::test]
+async fn a_restart_of_the_server_loses_nothing() {
+    let plane = &crate::control_plane().await;
+    let w = World::on(plane.client());
     let proxy = Proxy::start(plane).await;
     w.add_rule("cni").await;
     w.add_node("deleted", "False").await;

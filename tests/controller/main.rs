@@ -19,7 +19,6 @@ mod pacing;
 mod rules;
 mod sharing;
 mod status;
-mod tables;
 mod tap;
 mod unreadable;
 mod what_if;

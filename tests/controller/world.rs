@@ -11,6 +11,7 @@ use nodegate::{
 };
 use serde_json::{Value, json};
 
+pub use crate::support::{gate, tainted};
 use crate::{
     support::{self, Json, NODES, RULES, Running, eventually, merged, unelected},
     tap::{SCOPE, Seen, Tap},
@@ -33,16 +34,6 @@ pub struct World {
     pub clock: Clock,
     server: kube::Client,
     scope: String,
-}
-
-/// The taint of the rule with this short name.
-pub fn gate(rule: &str) -> Value {
-    support::taint(&format!("readiness.k8s.io/{rule}"), "NoSchedule")
-}
-
-/// A patch that gives a node these taints.
-pub fn tainted(taints: impl IntoIterator<Item = Value>) -> Value {
-    json!({"spec": {"taints": Vec::from_iter(taints)}})
 }
 
 /// A patch that sets an annotation.

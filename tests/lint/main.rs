@@ -1,4 +1,4 @@
-//! The lint, and replacing a rule.
+//! The lint.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
@@ -7,7 +7,6 @@ mod support;
 
 mod command;
 mod reading;
-mod replace;
 mod server;
 
 use support::{PLAIN, plain_with};

@@ -21,7 +21,7 @@ mod wait;
 
 pub use control_plane::{ControlPlane, Options, Shared, client_for};
 pub use json::{CRDS, Json, NODES, PODS, RBAC, RULES, Refusal, pods_in};
-pub use objects::{condition, merged, node, pod, rule, rule_crd, taint, taint_keys, user};
+pub use objects::{condition, gate, merged, node, pod, rule, rule_crd, taint, taint_keys, tainted, user};
 pub use plain_rule::{PLAIN, plain_with};
 pub use proxy::Proxy;
 pub use pty::{Pty, PtyOptions, binary, command};

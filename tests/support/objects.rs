@@ -105,3 +105,13 @@ pub fn taint_keys(node: &Value) -> Vec<String> {
 fn map(pairs: &[(&str, &str)]) -> Map<String, Value> {
     pairs.iter().map(|&(key, value)| (key.to_owned(), value.into())).collect()
 }
+
+/// The taint of the rule with this short name.
+pub fn gate(rule: &str) -> Value {
+    taint(&format!("readiness.k8s.io/{rule}"), "NoSchedule")
+}
+
+/// A patch that gives a node these taints.
+pub fn tainted(taints: impl IntoIterator<Item = Value>) -> Value {
+    json!({"spec": {"taints": Vec::from_iter(taints)}})
+}

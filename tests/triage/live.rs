@@ -15,16 +15,12 @@ use crate::{
 
 const APPS: &str = "/apis/apps/v1/namespaces/default";
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn predictions_come_true() {
+/// A server for one test, since the scheduler and the reports see every node and pod.
+async fn enforced_cluster() -> (ControlPlane, Running) {
     let plane = ControlPlane::with(Options { scheduler: true, controllers: true, ..Options::default() }).await;
     plane.install_crd(crd()).await;
     let api = Api::from_client(plane.client(), Access::ReadWrite);
-    let _controller = Running::start(api, Store::default(), &[Kind::Nodes, Kind::Rules], unelected());
-
-    evicted_and_stranded_pods_are_those_previewed(&plane).await;
-    the_fix_for_a_deadlock_lets_the_reporter_in(&plane).await;
-    a_user_who_may_not_list_pods_is_told_so(&plane).await;
+    (plane, Running::start(api, Store::default(), &[Kind::Nodes, Kind::Rules], unelected()))
 }
 
 async fn report(plane: &ControlPlane, line: &str) -> Value {
@@ -63,7 +59,9 @@ async fn all_bound(api: &Json, pods: usize) {
         .await;
 }
 
-async fn evicted_and_stranded_pods_are_those_previewed(plane: &ControlPlane) {
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn evicted_and_stranded_pods_are_those_previewed() {
+    let (plane, _controller) = &enforced_cluster().await;
     let api = &plane.json();
     // The failing nodes come first and alone, so that it is known which pods are on them.
     for name in ["bad-1", "bad-2"] {
@@ -128,7 +126,9 @@ async fn evicted_and_stranded_pods_are_those_previewed(plane: &ControlPlane) {
     assert_eq!((&why["fits"], &why["blockedOnlyByReadiness"]), (&json!([]), &json!(["bad-1", "bad-2"])));
 }
 
-async fn the_fix_for_a_deadlock_lets_the_reporter_in(plane: &ControlPlane) {
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn the_fix_for_a_deadlock_lets_the_reporter_in() {
+    let (plane, _controller) = &enforced_cluster().await;
     let api = &plane.json();
     let gate = support::rule("gpu", &[("GPUReady", "True")], &[("pool", "gpu")]);
     api.add_node(&held(support::node("gpu-1", &[("pool", "gpu")], &[("AgentReady", "True")]), &[&gate])).await;
@@ -157,7 +157,12 @@ async fn the_fix_for_a_deadlock_lets_the_reporter_in(plane: &ControlPlane) {
     }
 }
 
-async fn a_user_who_may_not_list_pods_is_told_so(plane: &ControlPlane) {
+#[tokio::test]
+async fn a_user_who_may_not_list_pods_is_told_so() {
+    let plane = ControlPlane::start().await;
+    plane.install_crd(crd()).await;
+    plane.json().add_node(&support::node("good", &[], &[("AgentReady", "True")])).await;
+    plane.json().create(RULES, &no_execute(support::rule("agent", &[("AgentReady", "True")], &[]))).await;
     let rights = json!({"apiGroups": ["*"], "resources": ["nodes", "nodereadinessrules"], "verbs": ["list"]});
     plane.json().grant("few", &[rights], support::user("guest")).await;
     let kubeconfig = plane.identity("guest", &[]);

@@ -1,5 +1,10 @@
 //! The pure core, case by case.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -10,10 +15,7 @@ use nodegate::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{
-    support::{self, merged},
-    world::{gate, tainted},
-};
+use crate::support::{gate, merged, tainted};
 
 /// Seconds after the moment at which each case's node is first seen.
 fn at(seconds: i64) -> Time {

@@ -1,5 +1,10 @@
 //! Replacing rules on a real API server, with the real controller.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
 use std::{
     sync::{
         Arc,
@@ -19,12 +24,12 @@ use nodegate::{
 };
 use serde_json::{Value, json};
 
-use crate::support::{self, ControlPlane, Json, PATIENCE, RULES, Running, eventually, merged};
+use crate::support::{ControlPlane, Json, PATIENCE, RULES, Running, Shared, client_for, eventually, merged};
 
 const KINDS: [Kind; 3] = [Kind::Nodes, Kind::Rules, Kind::Leases];
 
 struct Lab {
-    plane: ControlPlane,
+    client: kube::Client,
     json: Json,
     api: Api,
     store: Store,
@@ -44,22 +49,44 @@ fn bootstrap_only() -> Value {
     json!({"spec": {"enforcementMode": "bootstrap-only"}})
 }
 
+async fn control_plane() -> ControlPlane {
+    let plane = ControlPlane::start().await;
+    plane.install_crd(model::crd()).await;
+    plane
+}
+
+/// On watches of its own, as in a cluster.
+fn enforce(api: Api) -> Running {
+    Running::start(api, Store::default(), &KINDS, controller::Options::default())
+}
+
 impl Lab {
-    async fn start() -> Self {
-        let plane = ControlPlane::start().await;
-        plane.install_crd(model::crd()).await;
-        let api = Api::from_client(plane.client(), Access::ReadWrite);
+    /// On the server that the tests share, where one controller enforces the rules of all.
+    async fn shared() -> Self {
+        static PLANE: Shared = Shared::new();
+        let start = async || {
+            let plane = control_plane().await;
+            let kubeconfig = plane.kubeconfig();
+            // On a runtime of its own, since a test's runtime ends with the test.
+            std::thread::spawn(move || {
+                tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+                    let _controller = enforce(Api::from_client(client_for(kubeconfig).await, Access::ReadWrite));
+                    std::future::pending::<()>().await
+                })
+            });
+            plane
+        };
+        Self::on(client_for(PLANE.kubeconfig(start).await).await).await
+    }
+
+    async fn on(client: kube::Client) -> Self {
+        let api = Api::from_client(client.clone(), Access::ReadWrite);
         let mut cluster = Cluster::default();
         cluster.timeline = Some(Timeline::default());
         let store = Store::new(cluster);
         let _watches = Watches::start(&api, &store, &KINDS);
         store.until(|cluster| cluster.is_live(&KINDS)).await;
-        Self { json: plane.json(), plane, api, store, _watches }
-    }
-
-    /// On watches of its own, as in a cluster.
-    fn enforce(&self) -> Running {
-        Running::start(self.api.clone(), Store::default(), &KINDS, controller::Options::default())
+        Self { json: Json::new(client.clone()), client, api, store, _watches }
     }
 
     /// Nodes `POOL-both`, `POOL-old`, `POOL-new` and `POOL-none`, named for which of `Old` and `New` they fail.
@@ -106,7 +133,7 @@ impl Lab {
         let end = json!({"metadata": {"labels": {"end": since}}});
         let end = self.json.merge_patch(&format!("{}/{node}", support::NODES), &end).await;
         let only = WatchParams::default().fields(&format!("metadata.name={node}"));
-        let mut events = kube::Api::<Node>::all(self.plane.client()).watch(&only, since).await.unwrap().boxed();
+        let mut events = kube::Api::<Node>::all(self.client.clone()).watch(&only, since).await.unwrap().boxed();
         let mut held = Vec::new();
         loop {
             let WatchEvent::Modified(seen) = events.next().await.unwrap().unwrap() else { continue };
@@ -119,7 +146,7 @@ impl Lab {
 
     /// A client whose connection is lost for good, before or just after the server takes its `nth` write.
     fn failing_at(&self, nth: usize, after: bool) -> Api {
-        let (client, writes) = (self.plane.client(), Arc::new(AtomicUsize::new(0)));
+        let (client, writes) = (self.client.clone(), Arc::new(AtomicUsize::new(0)));
         let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
             let (client, writes) = (client.clone(), writes.clone());
             async move {
@@ -153,9 +180,8 @@ impl Lab {
 }
 
 #[tokio::test]
-async fn replacing_leaves_no_gap() {
-    let lab = Lab::start().await;
-    let _controller = lab.enforce();
+async fn replacing_leaves_no_gap_wherever_it_is_interrupted() {
+    let lab = Lab::shared().await;
     let new_key = json!({"spec": {"taint": {"key": "readiness.k8s.io/another"}}});
     let mut runs = vec![];
     // The first write is the rehearsal, and the other four are the steps.
@@ -163,15 +189,7 @@ async fn replacing_leaves_no_gap() {
         runs.push(interrupted(&lab, format!("s{}{after}", nth % 10_000), nth, after, json!({})));
         runs.push(interrupted(&lab, format!("k{}{after}", nth % 10_000), nth, after, new_key.clone()));
     }
-    tokio::join!(
-        join_all(runs),
-        bootstraps_carry_over_unless_asked(&lab),
-        a_new_name_takes_two_steps(&lab),
-        brakes_and_dry_run_are_a_patch(&lab),
-        a_changed_rule_is_left_alone(&lab),
-        a_brake_that_would_open_a_gap_holds_it_up(&lab),
-        a_rule_put_back_meanwhile_is_left_alone(&lab),
-    );
+    join_all(runs).await;
 }
 
 async fn interrupted(lab: &Lab, name: String, nth: usize, after: bool, change: Value) {
@@ -194,7 +212,9 @@ async fn interrupted(lab: &Lab, name: String, nth: usize, after: bool, change: V
     assert!(!lab.history(&passing, &since.1).await.contains(&true), "{passing} was held");
 }
 
-async fn bootstraps_carry_over_unless_asked(lab: &Lab) {
+#[tokio::test]
+async fn bootstraps_carry_over_unless_asked() {
+    let lab = Lab::shared().await;
     let old = lab.enforced("boot", bootstrap_only()).await;
     let done = |cluster: &Cluster| cluster.nodes["boot-new"].annotations.contains(&old.bootstrap_keys[0]);
     let cluster = lab.store.until(|cluster| done(cluster) && cluster.live_lease(chrono::Utc::now()).is_some()).await;
@@ -217,7 +237,9 @@ async fn bootstraps_carry_over_unless_asked(lab: &Lab) {
     lab.await_held("boot", &["both", "new"]).await;
 }
 
-async fn a_new_name_takes_two_steps(lab: &Lab) {
+#[tokio::test]
+async fn a_new_name_takes_two_steps() {
+    let lab = Lab::shared().await;
     let old = lab.enforced("named", json!({})).await;
     let new = parsed(merged(old.manifest(), json!({"metadata": {"name": "named-anew"}})));
     let since = lab.version("named-both").await;
@@ -229,7 +251,9 @@ async fn a_new_name_takes_two_steps(lab: &Lab) {
     assert!(timeline.iter().any(|entry| entry.what.to_string() == "named is replaced"));
 }
 
-async fn brakes_and_dry_run_are_a_patch(lab: &Lab) {
+#[tokio::test]
+async fn brakes_and_dry_run_are_a_patch() {
+    let lab = Lab::shared().await;
     let old = lab.enforced("patched", json!({"metadata": {"labels": {"team": "a"}}})).await;
     let change = json!({"metadata": {"annotations": {"nodegate/max-held": "9"}}, "spec": {"dryRun": true}});
     let new = parsed(rule("patched", "Old", change));
@@ -238,7 +262,9 @@ async fn brakes_and_dry_run_are_a_patch(lab: &Lab) {
     assert_eq!((&stored.uid, stored.manifest()), (&old.uid, new.manifest()));
 }
 
-async fn a_changed_rule_is_left_alone(lab: &Lab) {
+#[tokio::test]
+async fn a_changed_rule_is_left_alone() {
+    let lab = Lab::shared().await;
     let old = lab.enforced("changed", json!({})).await;
     let dry = parsed(rule("changed", "New", json!({"spec": {"dryRun": true}})));
     let broken = parsed(rule("changed", "New", json!({"spec": {"taint": {"value": "not yet"}}})));
@@ -256,7 +282,9 @@ async fn a_changed_rule_is_left_alone(lab: &Lab) {
     assert!(lab.stored("changed").await.same_intent(&theirs));
 }
 
-async fn a_brake_that_would_open_a_gap_holds_it_up(lab: &Lab) {
+#[tokio::test]
+async fn a_brake_that_would_open_a_gap_holds_it_up() {
+    let lab = Lab::shared().await;
     let old = lab.enforced("braked", json!({})).await;
     let limit = |most: &str| json!({"metadata": {"annotations": {"nodegate/max-held": most}}});
     let change = merged(limit("0"), json!({"spec": {"taint": {"effect": "PreferNoSchedule"}}}));
@@ -273,7 +301,9 @@ async fn a_brake_that_would_open_a_gap_holds_it_up(lab: &Lab) {
     assert!(!lab.history("braked-both", &since).await.contains(&false));
 }
 
-async fn a_rule_put_back_meanwhile_is_left_alone(lab: &Lab) {
+#[tokio::test]
+async fn a_rule_put_back_meanwhile_is_left_alone() {
+    let lab = Lab::shared().await;
     let old = lab.enforced("back", json!({})).await;
     let new = parsed(rule("back", "New", json!({})));
     assert!(replace::start(&lab.failing_at(4, false), &lab.store, &old, &new, false).await.is_err());
@@ -285,7 +315,8 @@ async fn a_rule_put_back_meanwhile_is_left_alone(lab: &Lab) {
 
 #[tokio::test]
 async fn with_nobody_enforcing() {
-    let lab = Lab::start().await;
+    let plane = control_plane().await;
+    let lab = Lab::on(plane.client()).await;
 
     let draft = parsed(rule("draft", "Old", json!({})));
     apply_rule(&lab.api, &draft, true).await.unwrap();
@@ -320,7 +351,7 @@ async fn with_nobody_enforcing() {
     let again = replace::start(&lab.api, &lab.store, &old, &new, false).await.unwrap_err();
     assert!(again.to_string().contains("resume it from left-next"), "{again}");
 
-    let _controller = lab.enforce();
+    let _controller = enforce(lab.api.clone());
     tokio::time::timeout(PATIENCE, lab.resume("left")).await.unwrap().unwrap();
     lab.await_held("left", &["both", "new"]).await;
 }
