@@ -15,8 +15,8 @@ use tokio::time::{Instant, MissedTickBehavior};
 use self::check::{CheckResult, Checker, Reason};
 use crate::{
     cluster::{Api, Call, paths},
-    controller::metrics::{Histogram, Page, Type},
     ops::{WriteError, guarded_write},
+    serve::{Histogram, MetricType, MetricsPage},
 };
 
 const CHECK_SECONDS: &[f64] = &[0.005, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
@@ -27,10 +27,10 @@ pub struct Reporter {
     condition: String,
     checker: Checker,
     heartbeat: Duration,
-    tally: Mutex<Tally>,
+    counters: Mutex<Counters>,
 }
 
-struct Tally {
+struct Counters {
     durations: Histogram,
     /// By [`Reason`].
     checks: [u64; 3],
@@ -42,10 +42,10 @@ struct Tally {
 impl Reporter {
     /// An unchanged condition is written again once it is `heartbeat` old.
     pub fn new(api: Api, node: &str, condition: &str, endpoint: Endpoint, heartbeat: Duration) -> Self {
-        let tally =
-            Tally { durations: Histogram::new(CHECK_SECONDS), checks: [0; 3], written: 0, skipped: 0, failed: 0 };
+        let counters =
+            Counters { durations: Histogram::new(CHECK_SECONDS), checks: [0; 3], written: 0, skipped: 0, failed: 0 };
         let (node_path, checker) = (paths::node(node), Checker::new(endpoint));
-        Self { api, node_path, condition: condition.into(), checker, heartbeat, tally: Mutex::new(tally) }
+        Self { api, node_path, condition: condition.into(), checker, heartbeat, counters: Mutex::new(counters) }
     }
 
     /// Reports at once and then every `interval`, until it is dropped.
@@ -69,13 +69,13 @@ impl Reporter {
             Ok(false) => tracing::debug!(reason, "the condition is up to date"),
             Err(error) => tracing::error!(reason, %error, "cannot write the condition"),
         }
-        let mut tally = self.tally.lock();
-        tally.durations.observe(took.as_secs_f64());
-        tally.checks[health.reason as usize] += 1;
+        let mut counters = self.counters.lock();
+        counters.durations.observe(took.as_secs_f64());
+        counters.checks[health.reason as usize] += 1;
         match outcome {
-            Ok(true) => tally.written += 1,
-            Ok(false) => tally.skipped += 1,
-            Err(_) => tally.failed += 1,
+            Ok(true) => counters.written += 1,
+            Ok(false) => counters.skipped += 1,
+            Err(_) => counters.failed += 1,
         }
     }
 
@@ -89,18 +89,20 @@ impl Reporter {
         guarded_write(&self.api, &self.node_path, decide).await
     }
 
-    pub fn metrics(&self) -> Page {
-        let (tally, mut page) = (self.tally.lock(), Page::default());
+    pub fn metrics(&self) -> MetricsPage {
+        let (counters, mut page) = (self.counters.lock(), MetricsPage::default());
         page.build_info("node_readiness_reporter_build_info");
-        page.family("node_readiness_reporter_check_duration_seconds", Type::Histogram, "How long checks took.")
-            .histogram(&[], &tally.durations);
-        page.family("node_readiness_reporter_checks_total", Type::Counter, "Checks, by result.");
+        page.family("node_readiness_reporter_check_duration_seconds", MetricType::Histogram, "How long checks took.")
+            .histogram(&[], &counters.durations);
+        page.family("node_readiness_reporter_checks_total", MetricType::Counter, "Checks, by result.");
         for (result, reason) in [("healthy", Reason::Ok), ("unhealthy", Reason::NotReady), ("error", Reason::NoAnswer)]
         {
-            page.sample(&[("result", result)], tally.checks[reason as usize]);
+            page.sample(&[("result", result)], counters.checks[reason as usize]);
         }
-        page.family("node_readiness_reporter_condition_writes_total", Type::Counter, "Writes, by result.");
-        for (result, count) in [("success", tally.written), ("skipped", tally.skipped), ("error", tally.failed)] {
+        page.family("node_readiness_reporter_condition_writes_total", MetricType::Counter, "Writes, by result.");
+        for (result, count) in
+            [("success", counters.written), ("skipped", counters.skipped), ("error", counters.failed)]
+        {
             page.sample(&[("result", result)], count);
         }
         page

@@ -4,6 +4,7 @@ mod address;
 mod auth;
 mod budget;
 mod metered;
+mod metrics;
 mod tls;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
@@ -21,6 +22,7 @@ use hyper::{
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
 use metered::Metered;
+pub use metrics::{Histogram, MetricType, MetricsPage};
 pub use tls::{Tls, TlsError, crypto};
 use tokio::{
     io::{AsyncRead, AsyncWrite},

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Page, Type::Gauge};
 use crate::{
     gate::{checks, held_since},
     model::{Cluster, Defect, Mode, Rule, Time},
+    serve::{MetricType::Gauge, MetricsPage},
 };
 
 /// One enforcing rule against the nodes that it selects.
-pub struct Census<'a> {
+pub struct Holds<'a> {
     rule: &'a Rule,
     held: usize,
     released: usize,
@@ -18,30 +18,30 @@ pub struct Census<'a> {
     first_held: Option<Time>,
 }
 
-pub fn take_census(cluster: &Cluster, now: Time) -> Vec<Census<'_>> {
+pub fn count_holds(cluster: &Cluster, now: Time) -> Vec<Holds<'_>> {
     let enforcing = cluster.rules.values().filter(|rule| rule.is_enforcing());
-    let census = enforcing.map(|rule| {
+    let counted = enforcing.map(|rule| {
         let blocked = vec![0; rule.spec.conditions.len()];
-        let mut census = Census { rule, held: 0, released: 0, blocked, first_held: None };
+        let mut holds = Holds { rule, held: 0, released: 0, blocked, first_held: None };
         for node in cluster.selected_by(rule) {
             if node.taint(&rule.spec.taint).is_none() {
-                census.released += 1;
+                holds.released += 1;
                 continue;
             }
-            census.held += 1;
+            holds.held += 1;
             let since = held_since(rule, node, now).map(|since| since.at);
-            census.first_held = census.first_held.into_iter().chain(since).min();
-            for (blocked, check) in census.blocked.iter_mut().zip(checks(rule, node, now)) {
+            holds.first_held = holds.first_held.into_iter().chain(since).min();
+            for (blocked, check) in holds.blocked.iter_mut().zip(checks(rule, node, now)) {
                 *blocked += usize::from(!check.met);
             }
         }
-        census
+        holds
     });
-    census.collect()
+    counted.collect()
 }
 
 /// Dry runs count here.
-pub fn write_rules(page: &mut Page, cluster: &Cluster) {
+pub fn write_rules(page: &mut MetricsPage, cluster: &Cluster) {
     let mut kinds = BTreeMap::<_, usize>::new();
     for rule in cluster.rules.values().filter(|rule| !rule.deleting) {
         *kinds.entry((rule.spec.enforcement_mode.to_string(), rule.spec.dry_run.to_string())).or_default() += 1;
@@ -56,27 +56,27 @@ pub fn write_rules(page: &mut Page, cluster: &Cluster) {
     }
 }
 
-pub fn write_holds(page: &mut Page, rules: &[Census], now: Time) {
+pub fn write_holds(page: &mut MetricsPage, rules: &[Holds], now: Time) {
     page.family("node_readiness_rule_nodes", Gauge, "Selected nodes, by whether they carry the taint.");
-    for Census { rule, held, released, .. } in rules {
+    for Holds { rule, held, released, .. } in rules {
         page.sample(&[("rule", &rule.name), ("state", "held")], held);
         page.sample(&[("rule", &rule.name), ("state", "released")], released);
     }
     page.family("node_readiness_blocked_nodes", Gauge, "Held nodes that do not meet the condition.");
-    for Census { rule, blocked, .. } in rules {
+    for Holds { rule, blocked, .. } in rules {
         for (need, nodes) in rule.spec.conditions.iter().zip(blocked) {
             page.sample(&[("rule", &rule.name), ("condition", &need.kind)], nodes);
         }
     }
     page.family("nodegate_longest_hold_seconds", Gauge, "How long the rule's longest-held node has been held.");
-    for Census { rule, first_held, .. } in rules {
+    for Holds { rule, first_held, .. } in rules {
         page.sample(&[("rule", &rule.name)], first_held.map_or(0, |since| (now - since).num_seconds().max(0)));
     }
 }
 
-pub fn write_states(page: &mut Page, rules: &[Census]) {
+pub fn write_states(page: &mut MetricsPage, rules: &[Holds]) {
     page.family("node_readiness_nodes_by_state", Gauge, "Selected nodes, by state.");
-    for &Census { rule, held, released, .. } in rules {
+    for &Holds { rule, held, released, .. } in rules {
         let bootstrapping = if rule.spec.enforcement_mode == Mode::BootstrapOnly { held } else { 0 };
         for (state, nodes) in
             [("ready", released), ("not_ready", held - bootstrapping), ("bootstrapping", bootstrapping)]
