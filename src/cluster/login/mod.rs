@@ -37,21 +37,21 @@ pub(super) struct Client {
 pub(super) struct Login {
     config: kube::Config,
     prompts: Prompts,
-    state: parking_lot::Mutex<State>,
+    state: parking_lot::Mutex<LoginState>,
     /// Held while credentials are fetched.
     turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Default)]
-struct State {
-    session: Option<Session>,
+struct LoginState {
+    session: Option<LoggedIn>,
     failure: Option<(ApiError, Instant)>,
     /// When a 401 last made us give up credentials.
     last_refusal: Option<Instant>,
 }
 
 #[derive(Clone)]
-struct Session {
+struct LoggedIn {
     credentials: Credentials,
     pool: ConnectionPool,
     client: Client,
@@ -92,7 +92,7 @@ impl Login {
 
     /// The server answered this client with a 401.
     pub fn refused(&self, client: &Client) {
-        let State { session: Some(session), last_refusal, .. } = &mut *self.state.lock() else { return };
+        let LoginState { session: Some(session), last_refusal, .. } = &mut *self.state.lock() else { return };
         let is_resting = self.config.auth_info.exec.is_some() && last_refusal.is_some_and(|at| at.elapsed() < PAUSE);
         if session.client.generation == client.generation && !is_resting {
             session.refused = true;
@@ -110,8 +110,8 @@ impl Login {
     /// `None` if it is time to fetch credentials.
     fn known(&self) -> Option<Result<Client, ApiError>> {
         match &*self.state.lock() {
-            State { failure: Some((error, at)), .. } if at.elapsed() < PAUSE => Some(Err(error.clone())),
-            State { session: Some(session), .. } if !session.refused && !session.credentials.have_expired() => {
+            LoginState { failure: Some((error, at)), .. } if at.elapsed() < PAUSE => Some(Err(error.clone())),
+            LoginState { session: Some(session), .. } if !session.refused && !session.credentials.have_expired() => {
                 Some(Ok(session.client.clone()))
             }
             _ => None,
@@ -136,7 +136,7 @@ impl Login {
         Ok(state.session.insert(opened?).client.clone())
     }
 
-    async fn open_session(&self, previous: Option<Session>, prompts: Prompts) -> Result<Session, ApiError> {
+    async fn open_session(&self, previous: Option<LoggedIn>, prompts: Prompts) -> Result<LoggedIn, ApiError> {
         let credentials =
             Credentials::fetch(&self.config, previous.as_ref().map(|old| &old.credentials), prompts).await?;
         let generation = previous.as_ref().map_or(0, |old| old.client.generation + 1);
@@ -150,7 +150,7 @@ impl Login {
         };
         let compression = Compression::of(&self.config);
         let kube = transport::client(&self.config, &credentials, pool.clone())?;
-        Ok(Session { credentials, pool, client: Client { kube, compression, generation }, refused: false })
+        Ok(LoggedIn { credentials, pool, client: Client { kube, compression, generation }, refused: false })
     }
 }
 

@@ -33,7 +33,9 @@ pub fn normalize(resource: &Resource, object: &mut Value) -> Result<(), Failure>
     drop_empty_fields(&mut object["metadata"]);
     if *resource == NODES {
         let taints = object.pointer_mut("/spec/taints").and_then(Value::as_array_mut);
-        taints.into_iter().flatten().for_each(drop_empty_fields);
+        for taint in taints.into_iter().flatten() {
+            drop_empty_fields(taint);
+        }
     }
     if [NODES, PODS].contains(resource) {
         drop_empty_fields(&mut object["spec"]);

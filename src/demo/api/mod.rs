@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 
 pub use self::store::Backup;
 pub(super) use self::{admit::NOT_READY, request::text, resource::collection_of};
-use self::{failure::Failure, request::RequestInfo, store::Store};
+use self::{failure::Failure, request::RequestInfo, store::Storage};
 use crate::cluster::Clock;
 
 /// The Kubernetes release that this server and the fleet's kubelets claim to be.
@@ -37,7 +37,7 @@ pub type Body = UnsyncBoxBody<Bytes, Infallible>;
 /// Clones share one cluster, which starts with the built-in namespaces and nothing else.
 #[derive(Clone)]
 pub struct MemoryApi {
-    store: Arc<Store>,
+    store: Arc<Storage>,
 }
 
 impl Default for MemoryApi {
@@ -52,7 +52,7 @@ impl MemoryApi {
     }
 
     pub fn with_clock(clock: Clock) -> Self {
-        Self { store: Arc::new(Store::new(clock)) }
+        Self { store: Arc::new(Storage::new(clock)) }
     }
 
     /// Needs a tokio runtime, as every `kube::Client` does.

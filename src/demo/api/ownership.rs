@@ -25,7 +25,7 @@ impl Claim<'_> {
             return Ok(());
         }
         // A writer may rewrite the list, except through a subresource, and clears it by sending no entry or an empty one.
-        let sent = new["metadata"].get("managedFields").filter(|_| !self.target.is_status());
+        let sent = if self.target.is_status() { None } else { new["metadata"].get("managedFields") };
         let mut entries = items(sent.unwrap_or(&old["metadata"]["managedFields"])).to_vec();
         entries.retain(|entry| entry["fieldsV1"].is_object());
         // Once cleared, it stays so until someone applies.

@@ -12,20 +12,20 @@ use super::{
     filter::Filter,
     request::RequestInfo,
     resource::Resource,
-    store::{Event, Store, encode, key},
+    store::{Storage, WatchEvent, encode, key},
     view::View,
 };
 
 /// The real server's limit for a watch that names none.
 const LONGEST_WATCH_SECONDS: u64 = 3600;
 
-pub fn get(store: &Store, target: &RequestInfo) -> Result<Bytes, Failure> {
+pub fn get(store: &Storage, target: &RequestInfo) -> Result<Bytes, Failure> {
     let found = store.lock(target.resource).get(&key(target.namespace, target.name)).cloned();
     found.ok_or_else(|| Failure::not_found(target.resource, target.name))
 }
 
 /// The stored bytes with commas between them, never copied into one.
-pub fn list(store: &Store, target: &RequestInfo) -> Result<impl Stream<Item = Bytes> + use<>, Failure> {
+pub fn list(store: &Storage, target: &RequestInfo) -> Result<impl Stream<Item = Bytes> + use<>, Failure> {
     let filter = Filter::of(target)?;
     let collection = store.lock(target.resource);
     let (objects, version, view) = (collection.matching(&filter), collection.version(), target.view);
@@ -37,7 +37,7 @@ pub fn list(store: &Store, target: &RequestInfo) -> Result<impl Stream<Item = By
     Ok(stream::iter([head.into()].into_iter().chain(items).chain([Bytes::from_static(b"]}\n")])))
 }
 
-pub fn watch(store: &Arc<Store>, target: &RequestInfo) -> Result<stream::BoxStream<'static, Bytes>, Failure> {
+pub fn watch(store: &Arc<Storage>, target: &RequestInfo) -> Result<stream::BoxStream<'static, Bytes>, Failure> {
     let (filter, view) = (Filter::of(target)?, target.view);
     let seconds = target.number("timeoutSeconds")?.filter(|&seconds| seconds > 0).unwrap_or(u64::MAX);
     let mut collection = store.lock(target.resource);
@@ -68,14 +68,14 @@ pub fn watch(store: &Arc<Store>, target: &RequestInfo) -> Result<stream::BoxStre
 }
 
 struct Watch {
-    events: mpsc::Receiver<Event>,
+    events: mpsc::Receiver<WatchEvent>,
     after: u64,
     /// `None` once it has passed.
     deadline: Option<Instant>,
     wants_bookmark: bool,
     /// The last line, sent when the events have run out.
     bookmark: Option<Bytes>,
-    store: Arc<Store>,
+    store: Arc<Storage>,
     resource: &'static Resource,
     view: View,
 }

@@ -30,7 +30,7 @@ const WATCHER_BACKLOG: usize = 1 << 16;
 /// Past this many Events the oldest go, in place of the real server's expiry.
 const EVENTS_KEPT: usize = 2000;
 
-pub struct Store {
+pub struct Storage {
     pub clock: Clock,
     /// One counter for all resources, as in etcd. It moves only under the lock of the collection that changes.
     counter: Arc<AtomicU64>,
@@ -44,7 +44,7 @@ pub struct Backup {
     objects: Vec<BTreeMap<Box<str>, Bytes>>,
 }
 
-impl Store {
+impl Storage {
     pub fn new(clock: Clock) -> Self {
         let counter = Arc::new(AtomicU64::new(1));
         let collection = |resource: &Resource| Collection {
@@ -111,9 +111,9 @@ pub fn decode(stored: &[u8]) -> Value {
 }
 
 /// A watch event's type and object.
-pub type Event = (&'static str, Bytes);
+pub type WatchEvent = (&'static str, Bytes);
 
-struct Change {
+struct Revision {
     version: u64,
     key: Box<str>,
     before: Option<Bytes>,
@@ -122,9 +122,9 @@ struct Change {
     deleted: bool,
 }
 
-impl Change {
+impl Revision {
     /// An object that enters or leaves a filter is added or deleted as far as that watcher knows.
-    fn seen_through(&self, filter: &Filter) -> Option<Event> {
+    fn seen_through(&self, filter: &Filter) -> Option<WatchEvent> {
         let was = self.before.as_ref().is_some_and(|before| filter.admits(&self.key, before));
         let kind = match (was, !self.deleted && filter.admits(&self.key, &self.after)) {
             (false, false) => return None,
@@ -136,11 +136,11 @@ impl Change {
     }
 }
 
-struct Watcher {
+struct OpenWatch {
     filter: Filter,
     /// It hears only of later versions, even if the store has yet to reach this one.
     after: u64,
-    events: mpsc::Sender<Event>,
+    events: mpsc::Sender<WatchEvent>,
 }
 
 #[derive(Default)]
@@ -148,11 +148,11 @@ pub struct Collection {
     counter: Arc<AtomicU64>,
     objects: BTreeMap<Box<str>, Bytes>,
     object_bytes: usize,
-    history: VecDeque<Change>,
+    history: VecDeque<Revision>,
     history_bytes: usize,
     /// A watch cannot start before this version.
     forgotten: u64,
-    watchers: Vec<Watcher>,
+    watchers: Vec<OpenWatch>,
     /// The keys in order of creation, for the one collection that drops its oldest.
     arrivals: Option<VecDeque<Box<str>>>,
 }
@@ -174,15 +174,15 @@ impl Collection {
     }
 
     /// The events after a version, or `None` if some are forgotten.
-    pub fn since(&self, version: u64, filter: &Filter) -> Option<Vec<Event>> {
+    pub fn since(&self, version: u64, filter: &Filter) -> Option<Vec<WatchEvent>> {
         let later = self.history.iter().skip_while(|change| change.version <= version);
         (version >= self.forgotten).then(|| later.filter_map(|change| change.seen_through(filter)).collect())
     }
 
-    pub fn subscribe(&mut self, filter: Filter, after: u64) -> mpsc::Receiver<Event> {
+    pub fn subscribe(&mut self, filter: Filter, after: u64) -> mpsc::Receiver<WatchEvent> {
         let (events, receiver) = mpsc::channel(WATCHER_BACKLOG);
         self.watchers.retain(|watcher| !watcher.events.is_closed());
-        self.watchers.push(Watcher { filter, after, events });
+        self.watchers.push(OpenWatch { filter, after, events });
         receiver
     }
 
@@ -194,7 +194,7 @@ impl Collection {
         if let (Some(arrivals), None) = (&mut self.arrivals, &before) {
             arrivals.push_back(key.into());
         }
-        self.record(Change { version, key: key.into(), before, after: after.clone(), deleted: false });
+        self.record(Revision { version, key: key.into(), before, after: after.clone(), deleted: false });
         self.drop_surplus();
         after
     }
@@ -202,7 +202,7 @@ impl Collection {
     pub fn remove(&mut self, key: &str) {
         if let Some(before) = self.objects.remove(key) {
             let (version, after) = self.stamp(&mut decode(&before));
-            self.record(Change { version, key: key.into(), before: Some(before), after, deleted: true });
+            self.record(Revision { version, key: key.into(), before: Some(before), after, deleted: true });
         }
     }
 
@@ -212,8 +212,8 @@ impl Collection {
         (version, encode(object))
     }
 
-    fn record(&mut self, change: Change) {
-        self.watchers.retain(|Watcher { filter, after, events }| {
+    fn record(&mut self, change: Revision) {
+        self.watchers.retain(|OpenWatch { filter, after, events }| {
             change.version <= *after || change.seen_through(filter).is_none_or(|event| events.try_send(event).is_ok())
         });
         self.object_bytes -= change.before.as_ref().map_or(0, Bytes::len);

@@ -11,7 +11,7 @@ use super::{
     patch::Patch,
     request::{self, RequestInfo, items, set, text},
     resource::{self, LEASES, NAMESPACES, PODS, RULES},
-    store::{Collection, Store, decode, encode, key},
+    store::{Collection, Storage, decode, encode, key},
 };
 use crate::model::{after, stamp};
 
@@ -24,11 +24,11 @@ const SERVER_FIELDS: [&str; 6] =
 /// The HTTP status and the body.
 type Written = Result<(u16, Bytes), Failure>;
 
-pub fn create(store: &Store, target: &RequestInfo, object: Value) -> Written {
+pub fn create(store: &Storage, target: &RequestInfo, object: Value) -> Written {
     insert(store, target, object, None)
 }
 
-fn insert(store: &Store, target: &RequestInfo, mut object: Value, applied: Option<&Value>) -> Written {
+fn insert(store: &Storage, target: &RequestInfo, mut object: Value, applied: Option<&Value>) -> Written {
     let resource = target.resource;
     admit::normalize(resource, &mut object)?;
     place(target, &mut object)?;
@@ -44,7 +44,9 @@ fn insert(store: &Store, target: &RequestInfo, mut object: Value, applied: Optio
         metadata["name"] = format!("{prefix}{suffix}").into();
     }
     let created = stamp(store.clock.now());
-    SERVER_FIELDS.iter().for_each(|field| set(metadata, field, Value::Null));
+    for field in SERVER_FIELDS {
+        set(metadata, field, Value::Null);
+    }
     metadata["uid"] = uid(&mut fastrand::Rng::new()).into();
     metadata["creationTimestamp"] = created.as_str().into();
     set(metadata, "generation", resource.has_generation().then_some(1).into());
@@ -60,7 +62,7 @@ fn insert(store: &Store, target: &RequestInfo, mut object: Value, applied: Optio
     Ok((201, save(&mut collection, target, &key, object)?))
 }
 
-pub fn restore(store: &Store, object: &mut Value) -> String {
+pub fn restore(store: &Storage, object: &mut Value) -> String {
     let resource = resource::of(object);
     let (metadata, mut collection) = (&mut object["metadata"], store.lock(resource));
     let uid = uid(&mut fastrand::Rng::with_seed(collection.version()));
@@ -72,7 +74,7 @@ pub fn restore(store: &Store, object: &mut Value) -> String {
     uid
 }
 
-pub fn replace(store: &Store, target: &RequestInfo, object: Value) -> Written {
+pub fn replace(store: &Storage, target: &RequestInfo, object: Value) -> Written {
     update(store, target, None, |old| {
         check_preconditions(target, old, &json!({"uid": object["metadata"]["uid"]}))?;
         if [RULES, LEASES].contains(target.resource) && text(&object["metadata"]["resourceVersion"]).is_empty() {
@@ -83,7 +85,7 @@ pub fn replace(store: &Store, target: &RequestInfo, object: Value) -> Written {
     })
 }
 
-pub fn patch(store: &Store, target: &RequestInfo, body: &[u8]) -> Written {
+pub fn patch(store: &Storage, target: &RequestInfo, body: &[u8]) -> Written {
     let patch = Patch::parse(target, body)?;
     let applied = if let Patch::Apply(configuration) = &patch { Some(configuration) } else { None };
     match (update(store, target, applied, |old| patch.applied_to(old)), applied) {
@@ -94,7 +96,7 @@ pub fn patch(store: &Store, target: &RequestInfo, body: &[u8]) -> Written {
     }
 }
 
-pub fn bind(store: &Store, target: &RequestInfo, binding: &Value) -> Written {
+pub fn bind(store: &Storage, target: &RequestInfo, binding: &Value) -> Written {
     update(store, target, None, |old| {
         if let Some(node) = old["spec"]["nodeName"].as_str() {
             let cause = format!("pod {} is already assigned to node {node:?}", target.name);
@@ -106,7 +108,7 @@ pub fn bind(store: &Store, target: &RequestInfo, binding: &Value) -> Written {
 }
 
 fn update(
-    store: &Store,
+    store: &Storage,
     target: &RequestInfo,
     applied: Option<&Value>,
     change: impl FnOnce(&Value) -> Result<Value, Failure>,
@@ -153,11 +155,15 @@ fn keep_what_is_not_the_writers(target: &RequestInfo, old: &Value, new: &mut Val
         false if target.resource.has_status => &["status"],
         false => &[],
     };
-    kept.iter().for_each(|part| set(new, part, old[part].clone()));
-    SERVER_FIELDS.iter().for_each(|field| set(&mut new["metadata"], field, old["metadata"][field].clone()));
+    for part in kept {
+        set(new, part, old[part].clone());
+    }
+    for field in SERVER_FIELDS {
+        set(&mut new["metadata"], field, old["metadata"][field].clone());
+    }
 }
 
-pub fn delete(store: &Store, target: &RequestInfo, body: &[u8]) -> Written {
+pub fn delete(store: &Storage, target: &RequestInfo, body: &[u8]) -> Written {
     let options = if body.is_empty() { Value::Null } else { request::object(body)? };
     let (resource, key) = (target.resource, key(target.namespace, target.name));
     let mut collection = store.lock(resource);

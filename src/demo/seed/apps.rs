@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::gates::{self, GATES, Gate};
+use super::gates::{self, GATES, SeedRule};
 use crate::model::{Budget, Time, stamp};
 
 /// The letters of generated names, as in Kubernetes.
@@ -34,7 +34,7 @@ pub struct App {
 
 /// How a pod that has started is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Health {
+pub enum PodHealth {
     Ready,
     Unready,
     Crashing,
@@ -74,16 +74,16 @@ impl App {
     }
 
     /// The gates whose conditions its pods report.
-    pub fn gates(&self) -> impl Iterator<Item = &'static Gate> {
+    pub fn gates(&self) -> impl Iterator<Item = &'static SeedRule> {
         GATES.into_iter().filter(|gate| self.owner == Owner::DaemonSet && gate.daemon == self.name)
     }
 
     /// A reporter is as well as the conditions that it reports on its node.
-    pub fn health(&self, fails: impl Fn(&Gate) -> bool) -> Health {
+    pub fn health(&self, fails: impl Fn(&SeedRule) -> bool) -> PodHealth {
         match self.gates().find(|gate| fails(gate)) {
-            Some(gate) if gate.is(&gates::CNI) => Health::Crashing,
-            Some(_) => Health::Unready,
-            None => Health::Ready,
+            Some(gate) if gate.is(&gates::CNI) => PodHealth::Crashing,
+            Some(_) => PodHealth::Unready,
+            None => PodHealth::Ready,
         }
     }
 
@@ -142,8 +142,8 @@ impl App {
     }
 
     /// The status of a pod that has started.
-    pub fn pod_status(&self, health: Health) -> Value {
-        let (ready, crashes) = (health == Health::Ready, health == Health::Crashing);
+    pub fn pod_status(&self, health: PodHealth) -> Value {
+        let (ready, crashes) = (health == PodHealth::Ready, health == PodHealth::Crashing);
         let state = if crashes { json!({"waiting": {"reason": "CrashLoopBackOff"}}) } else { json!({"running": {}}) };
         let containers = self.spec["containers"].as_array().into_iter().flatten().map(|container| {
             json!({"name": container["name"], "ready": ready, "restartCount": 6 * u8::from(crashes), "state": state})

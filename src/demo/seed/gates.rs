@@ -9,7 +9,7 @@ use super::pools::NodePool;
 use crate::model::{Effect, FINALIZER, Mode, READINESS_PREFIX, RULE_API_VERSION, RULE_KIND, Time, stamp};
 
 /// A rule, with what its reporter says.
-pub struct Gate {
+pub struct SeedRule {
     pub rule: &'static str,
     /// What nodes report.
     pub condition: &'static str,
@@ -30,9 +30,9 @@ pub struct Gate {
     failing: [&'static str; 2],
 }
 
-pub static GATES: [&Gate; 6] = [&CNI, &NODE_CONFIG, &IMAGE_CACHE, &GPU_DRIVER, &SECURITY_AGENT, &CSI];
+pub static GATES: [&SeedRule; 6] = [&CNI, &NODE_CONFIG, &IMAGE_CACHE, &GPU_DRIVER, &SECURITY_AGENT, &CSI];
 
-pub static CNI: Gate = Gate {
+pub static CNI: SeedRule = SeedRule {
     rule: "cni",
     condition: "projectcalico.org/CalicoReady",
     typo: None,
@@ -47,7 +47,7 @@ pub static CNI: Gate = Gate {
     failing: ["FelixCrashed", "felix exited: kernel module ip_set is missing"],
 };
 
-pub static NODE_CONFIG: Gate = Gate {
+pub static NODE_CONFIG: SeedRule = SeedRule {
     rule: "node-config",
     condition: "NodeConfigured",
     typo: None,
@@ -62,7 +62,7 @@ pub static NODE_CONFIG: Gate = Gate {
     failing: ["ConfigFailed", "a sysctl was refused"],
 };
 
-pub static IMAGE_CACHE: Gate = Gate {
+pub static IMAGE_CACHE: SeedRule = SeedRule {
     rule: "image-cache",
     condition: "ImagesPulled",
     typo: None,
@@ -77,7 +77,7 @@ pub static IMAGE_CACHE: Gate = Gate {
     failing: ["PullFailed", "9 of 14 base images pulled: no space left on /var/lib/containerd"],
 };
 
-pub static GPU_DRIVER: Gate = Gate {
+pub static GPU_DRIVER: SeedRule = SeedRule {
     rule: "gpu-driver",
     condition: "nvidia.com/DriverReady",
     typo: None,
@@ -92,7 +92,7 @@ pub static GPU_DRIVER: Gate = Gate {
     failing: ["DriverMissing", "nvidia-smi found no driver"],
 };
 
-pub static SECURITY_AGENT: Gate = Gate {
+pub static SECURITY_AGENT: SeedRule = SeedRule {
     rule: "security-agent",
     condition: "falco.org/AgentReady",
     typo: None,
@@ -107,7 +107,7 @@ pub static SECURITY_AGENT: Gate = Gate {
     failing: ["ProbeFailed", "the eBPF probe needs BTF, which this kernel lacks"],
 };
 
-pub static CSI: Gate = Gate {
+pub static CSI: SeedRule = SeedRule {
     rule: "csi",
     condition: "CSIReady",
     typo: Some("CsiReady"),
@@ -122,8 +122,8 @@ pub static CSI: Gate = Gate {
     failing: ["DriverMissing", "ebs.csi.aws.com is not registered"],
 };
 
-impl Gate {
-    pub fn is(&self, other: &Gate) -> bool {
+impl SeedRule {
+    pub fn is(&self, other: &SeedRule) -> bool {
         self.rule == other.rule
     }
 

@@ -6,10 +6,10 @@ mod nodes;
 pub mod pools;
 mod workloads;
 
-pub use apps::{App, Health, Owner, daemon_status};
+pub use apps::{App, Owner, PodHealth, daemon_status};
 use chrono::{SubsecRound, TimeDelta};
 use fastrand::Rng;
-pub use nodes::{Member, Role, kubelet_conditions};
+pub use nodes::{Role, SeedNode, kubelet_conditions};
 use serde_json::{Value, json};
 
 use self::{gates::GATES, pools::NodePool};
@@ -39,7 +39,7 @@ impl Act {
 }
 
 pub struct Story {
-    pub members: Vec<Member>,
+    pub members: Vec<SeedNode>,
     pub apps: Vec<App>,
     /// In the order of [`GATES`].
     pub rule_uids: Vec<String>,
@@ -63,7 +63,7 @@ impl Story {
         let mut members = Vec::with_capacity(fleet.nodes);
         for (pool, size) in pools::sizes(fleet.nodes) {
             for (number, role) in (1..).zip(cast(pool, size, few, &mut random)) {
-                members.push(Member::new(pool, number, digits, role, now, &mut random));
+                members.push(SeedNode::new(pool, number, digits, role, now, &mut random));
             }
         }
         let apps = workloads::all(&members, fleet.pods(), few(32), &mut random);
@@ -78,7 +78,7 @@ impl Story {
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         };
         let ready = |app: &App| {
-            app.homes.iter().flatten().filter(|&&home| health(app, &self.members[home]) == Health::Ready).count()
+            app.homes.iter().flatten().filter(|&&home| health(app, &self.members[home]) == PodHealth::Ready).count()
         };
         let manifests: Box<dyn Iterator<Item = Value>> = match act {
             Act::Namespaces => Box::new(NAMESPACES.iter().map(namespace)),
@@ -88,7 +88,9 @@ impl Story {
             Act::Budgets => Box::new(self.apps.iter().filter_map(|app| app.budget_manifest(ready(app), long_ago))),
             Act::Pods => return self.pods(emit),
         };
-        manifests.for_each(|mut manifest| emit(&mut manifest));
+        for mut manifest in manifests {
+            emit(&mut manifest);
+        }
     }
 
     /// Takes the uids that an act's objects were given, in the order in which they were shown.
@@ -97,7 +99,9 @@ impl Story {
             Act::Rules => self.rule_uids = uids,
             Act::Owners => {
                 let owned = self.apps.iter_mut().filter(|app| app.owner != Owner::Nobody);
-                owned.zip(uids).for_each(|(app, uid)| app.uid = uid);
+                for (app, uid) in owned.zip(uids) {
+                    app.uid = uid;
+                }
             }
             _ => {}
         }
@@ -131,7 +135,7 @@ impl Story {
     }
 }
 
-fn health(app: &App, member: &Member) -> Health {
+fn health(app: &App, member: &SeedNode) -> PodHealth {
     app.health(|gate| member.passes(gate) == Some(false))
 }
 

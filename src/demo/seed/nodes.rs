@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    gates::{self, GATES, Gate, condition},
+    gates::{self, GATES, SeedRule, condition},
     pools::{self, NodePool},
 };
 use crate::{
@@ -40,7 +40,7 @@ pub enum Role {
 }
 
 #[derive(Clone)]
-pub struct Member {
+pub struct SeedNode {
     pub name: String,
     pub pool: &'static NodePool,
     pub role: Role,
@@ -51,7 +51,7 @@ pub struct Member {
     luck: u64,
 }
 
-impl Member {
+impl SeedNode {
     /// `digits` pads the number, so that names sort.
     pub fn new(pool: &'static NodePool, number: usize, digits: usize, role: Role, now: Time, random: &mut Rng) -> Self {
         const DAY: i64 = 86_400;
@@ -79,7 +79,7 @@ impl Member {
     }
 
     /// Whether a gate's condition passes in the opening scene. `None` if it is absent.
-    pub fn passes(&self, gate: &Gate) -> Option<bool> {
+    pub fn passes(&self, gate: &SeedRule) -> Option<bool> {
         match self.role {
             _ if !gate.selects(self.pool) => None,
             Role::Joining => None,

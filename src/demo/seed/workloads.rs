@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{
     apps::{App, Owner},
-    gates::{self, GATES, Gate},
-    nodes::{FIPS_LABEL, Member, Role},
+    gates::{self, GATES, SeedRule},
+    nodes::{FIPS_LABEL, Role, SeedNode},
     pools::{self, GPU_RESOURCE},
 };
 
@@ -27,7 +27,7 @@ const SERVICES: [(&str, &str); 12] = [
 ];
 
 /// `pods` is how many there should be in all, and `service_size` about how many replicas a service has.
-pub fn all(members: &[Member], pods: usize, service_size: usize, random: &mut Rng) -> Vec<App> {
+pub fn all(members: &[SeedNode], pods: usize, service_size: usize, random: &mut Rng) -> Vec<App> {
     let mut apps = daemons(members);
     apps.extend(leads(members));
     let room = pods.saturating_sub(apps.iter().map(|app| app.homes.len()).sum());
@@ -35,7 +35,7 @@ pub fn all(members: &[Member], pods: usize, service_size: usize, random: &mut Rn
     apps
 }
 
-fn those(members: &[Member], wanted: impl Fn(&Member) -> bool) -> Vec<Option<usize>> {
+fn those(members: &[SeedNode], wanted: impl Fn(&SeedNode) -> bool) -> Vec<Option<usize>> {
     members.iter().enumerate().filter(|(_, member)| wanted(member)).map(|(index, _)| Some(index)).collect()
 }
 
@@ -67,9 +67,9 @@ fn tolerating(keys: &[&str]) -> Value {
     keys.iter().map(|key| json!({"key": key, "operator": "Exists"})).collect()
 }
 
-fn daemons(members: &[Member]) -> Vec<App> {
-    let daemon = |namespace, gate: &Gate| {
-        let locked_out = |member: &Member| member.role == Role::Deadlocked && gate.is(&gates::GPU_DRIVER);
+fn daemons(members: &[SeedNode]) -> Vec<App> {
+    let daemon = |namespace, gate: &SeedRule| {
+        let locked_out = |member: &SeedNode| member.role == Role::Deadlocked && gate.is(&gates::GPU_DRIVER);
         let homes = those(members, |member| gate.selects(member.pool) && !locked_out(member));
         let mut app = app(namespace, gate.daemon, Owner::DaemonSet, (0, 0), homes);
         let reporters = GATES.iter().filter(|other| other.daemon == gate.daemon).map(|gate| {
@@ -100,7 +100,7 @@ fn daemons(members: &[Member]) -> Vec<App> {
 }
 
 /// The workloads that the story is about.
-fn leads(members: &[Member]) -> Vec<App> {
+fn leads(members: &[SeedNode]) -> Vec<App> {
     let general = |role| those(members, |member| member.pool.is(&pools::GENERAL) && member.role == role);
     let (exposed, safe) = (general(Role::OldKernel), general(Role::Plain));
     let mut trainers = those(members, |member| member.pool.is(&pools::GPU) && member.has_opened());
@@ -121,7 +121,7 @@ fn leads(members: &[Member]) -> Vec<App> {
         app("security", "vault", Owner::ReplicaSet, (250, 512), vaults)
             .with(json!({"nodeSelector": {FIPS_LABEL: "true"}})),
         // Each replica takes more than half a node, so an evicted one has nowhere to go.
-        app("data", "postgres", Owner::StatefulSet, (8000, 96 << 10), those(members, Member::has_local_disk))
+        app("data", "postgres", Owner::StatefulSet, (8000, 96 << 10), those(members, SeedNode::has_local_disk))
             .with(json!({"nodeSelector": {"disk": "nvme"}, "tolerations": tolerating(&["dedicated"])}))
             .budgeted(json!({"maxUnavailable": 1})),
         app("shop", "checkout", Owner::ReplicaSet, (500, 1024), vec![exposed[0], exposed[exposed.len() - 1], safe[0]])
@@ -135,7 +135,7 @@ fn leads(members: &[Member]) -> Vec<App> {
 }
 
 /// Spreads `pods` evenly, sized to take about four cores of each node.
-fn services(members: &[Member], mut pods: usize, size: usize, random: &mut Rng) -> Vec<App> {
+fn services(members: &[SeedNode], mut pods: usize, size: usize, random: &mut Rng) -> Vec<App> {
     let mut hosts = those(members, |member| member.pool.dedicated.is_none() && member.has_opened());
     random.shuffle(&mut hosts);
     let unit = (2000 / pods.div_ceil(hosts.len()).max(4)).next_multiple_of(10);

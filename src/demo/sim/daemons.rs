@@ -17,7 +17,7 @@ pub struct Daemons {
     /// By the index of the app. One that a user has deleted is missing.
     sets: Vec<Option<Arc<DaemonSet>>>,
     /// What each node adds to `totals`, in the same order.
-    shares: HashMap<Str, Box<[Share]>>,
+    shares: HashMap<Str, Box<[NodeCount]>>,
     /// The pods that are desired, and those that are ready.
     totals: Vec<(usize, usize)>,
     /// The totals as last written. A real controller may count otherwise, and is not argued with.
@@ -25,7 +25,7 @@ pub struct Daemons {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Share {
+struct NodeCount {
     desired: bool,
     ready: bool,
 }
@@ -57,12 +57,12 @@ impl Daemons {
 
     pub fn visit(&mut self, turn: &mut Turn, node: &Node, story: &mut Story) {
         self.forget(&node.name);
-        let mut shares = vec![Share::default(); self.sets.len()];
+        let mut shares = vec![NodeCount::default(); self.sets.len()];
         for (index, set) in self.sets.iter().enumerate() {
             let Some(set) = set else { continue };
             let desired = set.shape.admits(node) && !node.taints.iter().any(|taint| set.shape.is_barred_by(taint));
             let pod = turn.cluster.pods.on_node(&node.name).iter().find(|pod| set.owns(pod));
-            shares[index] = Share { desired, ready: desired && pod.is_some_and(|pod| pod.ready) };
+            shares[index] = NodeCount { desired, ready: desired && pod.is_some_and(|pod| pod.ready) };
             if desired && pod.is_none() {
                 story.serial += 1;
                 turn.create_pod(story.apps[index].pod(story.serial), |_, _| Some(node.name.clone()));
@@ -83,7 +83,9 @@ impl Daemons {
 
     pub fn report(&mut self, turn: &mut Turn) {
         for ((set, &(desired, ready)), reported) in self.sets.iter().zip(&self.totals).zip(&mut self.reported) {
-            if let Some(set) = set.as_ref().filter(|_| *reported != (desired, ready)) {
+            if let Some(set) = set.as_ref()
+                && *reported != (desired, ready)
+            {
                 turn.set_status(&path(&set.key), &daemon_status(desired, ready));
                 *reported = (desired, ready);
             }

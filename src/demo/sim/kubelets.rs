@@ -12,8 +12,8 @@ use crate::{
     demo::{
         api::NOT_READY,
         seed::{
-            App, Health, Story,
-            gates::{self, Gate},
+            App, PodHealth, Story,
+            gates::{self, SeedRule},
         },
     },
     model::{Node, Phase, Pod, Status, Str},
@@ -41,9 +41,10 @@ pub fn visit(turn: &mut Turn, node: &Node, story: &mut Story, replicas: &Replica
             turn.delete_pod(&pod, GRACE_SECONDS);
         } else if let Some(app) = replicas.app_of(&pod).map(|index| &story.apps[index]) {
             run(turn, node, &pod, app);
-            let selects =
-                |gate: &&Gate| gate.pools.is_empty() || node.pool().is_some_and(|pool| gate.pools.contains(&&**pool));
-            for gate in app.gates().filter(selects).filter(|_| pod.phase == Phase::Running) {
+            let selects = |gate: &&SeedRule| {
+                gate.pools.is_empty() || node.pool().is_some_and(|pool| gate.pools.contains(&&**pool))
+            };
+            for gate in app.gates().filter(|gate| pod.phase == Phase::Running && selects(gate)) {
                 let takes = Duration::from_millis(story.random.u64(gate.takes.start * 1000..gate.takes.end * 1000));
                 report(turn, node, gate, takes);
             }
@@ -79,7 +80,7 @@ fn eviction(pod: &Pod, node: &Node) -> Option<Duration> {
     }
 }
 
-fn reads(node: &Node, gate: &Gate) -> Option<Status> {
+fn reads(node: &Node, gate: &SeedRule) -> Option<Status> {
     node.condition(gate.condition).map(|condition| condition.status.clone())
 }
 
@@ -87,7 +88,7 @@ fn run(turn: &mut Turn, node: &Node, pod: &Pod, app: &App) {
     let health = app.health(|gate| reads(node, gate) == Some(Status::False));
     let is_due = match pod.phase {
         Phase::Pending => turn.has_waited(&node.name, &format!("start {}", pod.key), POD_STARTS_IN),
-        _ => (pod.ready, pod.waiting.is_some()) != (health == Health::Ready, health == Health::Crashing),
+        _ => (pod.ready, pod.waiting.is_some()) != (health == PodHealth::Ready, health == PodHealth::Crashing),
     };
     if is_due {
         turn.set_status(&paths::pod(&pod.key.namespace, &pod.key.name), &app.pod_status(health));
@@ -95,7 +96,7 @@ fn run(turn: &mut Turn, node: &Node, pod: &Pod, app: &App) {
     }
 }
 
-fn report(turn: &mut Turn, node: &Node, gate: &Gate, takes: Duration) {
+fn report(turn: &mut Turn, node: &Node, gate: &SeedRule, takes: Duration) {
     let is_held = || node.taints.iter().any(|taint| taint.key == *gate.taint_key());
     let wait = match reads(node, gate) {
         None => takes,

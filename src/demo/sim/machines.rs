@@ -10,7 +10,7 @@ use super::turn::Turn;
 use crate::{
     cluster::{Call, paths},
     demo::seed::{
-        Member, Role, Story,
+        Role, SeedNode, Story,
         gates::{self, GATES},
         kubelet_conditions,
         pools::{self, NodePool},
@@ -55,7 +55,7 @@ impl Rota {
     fn join(&mut self, turn: &mut Turn, story: &mut Story) {
         self.last_number += 1;
         let member =
-            Member::new(self.pool, self.last_number, story.digits, Role::Joining, Utc::now(), &mut story.random);
+            SeedNode::new(self.pool, self.last_number, story.digits, Role::Joining, Utc::now(), &mut story.random);
         self.nodes.push_back(member.name.as_str().into());
         let mut manifest = member.manifest(&story.rule_uids, member.created);
         // The server records the time and the writer.
@@ -71,7 +71,7 @@ impl Machines {
     pub fn new(story: &mut Story) -> Self {
         let mut members = std::mem::take(&mut story.members);
         members.sort_by_key(|member| member.created);
-        let name = |member: &Member| Str::from(member.name.as_str());
+        let name = |member: &SeedNode| Str::from(member.name.as_str());
         let rotas = [&pools::BATCH, &pools::GENERAL].map(|pool| {
             let members = members.iter().filter(|member| member.pool.is(pool));
             let extras = members.clone().filter(|member| matches!(member.role, Role::Plain | Role::Joining));
@@ -145,7 +145,7 @@ fn is_enforced(turn: &Turn, rule: &str) -> bool {
 
 fn heartbeat(turn: &mut Turn, node: &Node) {
     let now = Utc::now();
-    let ready_since = node.condition("Ready").filter(|_| node.is_ready()).and_then(|ready| ready.transition);
+    let ready_since = if node.is_ready() { node.condition("Ready").and_then(|ready| ready.transition) } else { None };
     let mut conditions = kubelet_conditions(ready_since.unwrap_or(now), now);
     let beating = GATES.iter().filter(|gate| gate.mode == Mode::Continuous && node.condition(gate.condition).is_some());
     conditions.extend(beating.map(|gate| json!({"type": gate.condition, "lastHeartbeatTime": stamp(now)})));

@@ -44,12 +44,13 @@ impl Replicas {
     pub fn act(&mut self, turn: &mut Turn, story: &mut Story, changed: &[Arc<Node>]) {
         let mut unplaceable = HashSet::default();
         for pod in turn.cluster.pods.unscheduled().cloned().collect::<Vec<_>>() {
-            let app = self.app_of(&pod).filter(|_| turn.marking.is_ours(&pod.labels));
+            let app = if turn.marking.is_ours(&pod.labels) { self.app_of(&pod) } else { None };
             if app.is_some_and(|app| !unplaceable.contains(&app)) {
                 match self.choose(&turn.cluster, &pod, changed.iter()) {
                     Some(node) => turn.bind(&pod, node),
                     // A real DaemonSet controller pins each of its pods to another node.
-                    None => unplaceable.extend(app.filter(|_| pod.pinned_to.is_none())),
+                    None if pod.pinned_to.is_none() => unplaceable.extend(app),
+                    None => {}
                 }
             }
         }

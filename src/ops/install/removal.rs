@@ -121,7 +121,9 @@ impl Removal {
         }
         if !self.keep_rules {
             self.confirm_rules_gone(api).await?;
-            self.rules.iter().for_each(|rule| report(format!("deleted rule {}", rule.name)));
+            for rule in &self.rules {
+                report(format!("deleted rule {}", rule.name));
+            }
         }
         self.delete_objects(api, |object| !object.is_webhook() && !object.is_deployment(), &mut report).await?;
         Ok(())

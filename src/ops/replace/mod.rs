@@ -12,7 +12,7 @@ mod error;
 mod remarks;
 mod steps;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub use error::{ReplaceError, StepError};
 pub use remarks::{caveats, diff};
@@ -135,7 +135,7 @@ fn twin_manifest(cluster: &Cluster, old: &Rule, new: &Rule, regate: bool) -> Val
     let in_use = |key: &&Str| cluster.nodes.values().any(|node| node.annotations.contains(key));
     let earlier = old.bootstrap_keys.iter().filter(in_use).filter_map(|key| key.strip_prefix(BOOTSTRAP_PREFIX));
     let added = bootstrap_list(new).filter(|entry| !bootstrap_list(old).any(|known| known == *entry));
-    let inherited = earlier.chain(added).chain([&*old.uid]).filter(|_| !regate).collect();
+    let inherited = if regate { BTreeSet::new() } else { earlier.chain(added).chain([&*old.uid]).collect() };
     let mut manifest = with_bootstraps(new, inherited);
     // Enforcing is a decision of its own, so a dry run stays one.
     manifest["spec"]["dryRun"] = old.spec.dry_run.into();
@@ -159,7 +159,7 @@ fn bootstrap_list(rule: &Rule) -> impl Iterator<Item = &str> {
 }
 
 /// The rule's manifest, with the finished bootstraps of these rules, and of no others, counting as its own.
-fn with_bootstraps(rule: &Rule, inherited: std::collections::BTreeSet<&str>) -> Value {
+fn with_bootstraps(rule: &Rule, inherited: BTreeSet<&str>) -> Value {
     let mut manifest = Rule { annotations: rule.annotations.without(&[BOOTSTRAP_FROM]), ..rule.clone() }.manifest();
     if rule.spec.enforcement_mode == Mode::BootstrapOnly && !inherited.is_empty() {
         manifest["metadata"]["annotations"][BOOTSTRAP_FROM] = Vec::from_iter(inherited).join(",").into();
