@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     support::{Json, NODES, Pty, RULES, client_for, eventually, merged, node, taint, taint_keys},
-    world::*,
+    world::{await_enforcing, await_gone, await_held, await_row, confirm, dry_run, plane_with_gate},
 };
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     support::{ControlPlane, Proxy, Pty, node},
-    world::*,
+    world::confirm,
 };
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     support::{Pty, RULES, eventually},
-    world::*,
+    world::{GATE, SAVE, await_enforcing, confirm, pick, plane_with_gate},
 };
 
 const APPLY: &str = "\x01";

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     driver::{Driver, cluster_of},
     support::{Pty, PtyOptions, eventually, node},
-    world::*,
+    world::{ESCAPE, SAVE, await_gone, pick},
 };
 
 const CHANGED: &str = "has changed on disk";

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     support::{Pty, RULES, command, eventually, signal},
-    world::*,
+    world::{await_enforcing, await_held, confirm, dry_run, holder, pick, plane_with_gate},
 };
 
 #[tokio::test]

@@ -39,7 +39,7 @@ impl<'a> Parts<'a> {
             }
             last = c;
         }
-        let colon = colon.filter(|_| !line[body..].starts_with(['{', '[']));
+        let colon = if line[body..].starts_with(['{', '[']) { None } else { colon };
         let value_at = colon.map_or(body, |colon| after_spaces(colon + 1));
         let value = line[value_at..comment_at].trim_end();
         Self { indent, body, key: colon.map(|colon| &line[body..colon]), value, value_at, comment_at }
@@ -110,7 +110,8 @@ impl<'a> Context<'a> {
         let rest = line[at..].split([' ', ':', ',', ']']).next()?;
         let starts_line = here.key.is_none() && start == here.body;
         let is_listed_value = starts_line && path.ends_with(&["values", ITEM]);
-        let (block_row, block) = owner.filter(|_| is_listed_value).unwrap_or((row, here.clone()));
+        let owner = if is_listed_value { owner } else { None };
+        let (block_row, block) = owner.unwrap_or((row, here.clone()));
         Some(Self {
             path,
             starts_line,
@@ -135,7 +136,7 @@ fn ancestors<'a>(lines: &'a [String], row: usize, here: &Parts) -> (Vec<&'a str>
     for (row, parts) in above.map(|(row, line)| (row, Parts::of(line))).filter(|(_, parts)| !parts.is_blank()) {
         // The dashes of a list may be level with its key.
         let encloses = parts.body < depth || parts.body == depth && path.last() == Some(&ITEM);
-        if let Some(key) = parts.key.filter(|_| encloses) {
+        if encloses && let Some(key) = parts.key {
             path.push(unquoted(key));
             depth = parts.body;
             owner.get_or_insert((row, parts.clone()));
@@ -189,7 +190,7 @@ mod tests {
             let (before, _) = text.split_once('|').unwrap();
             let cursor = (before.matches('\n').count(), before.rsplit('\n').next().unwrap().chars().count());
             let lines: Vec<_> = text.replace('|', "").split('\n').map(String::from).collect();
-            let found = Context::at(&lines, cursor).map(|it| format!("{} {}", it.path.join("."), it.typed));
+            let found = Context::at(&lines, cursor).map(|found| format!("{} {}", found.path.join("."), found.typed));
             assert_eq!(found.as_deref(), expected, "{text}");
         }
     }

@@ -104,7 +104,7 @@ impl Editor {
                 cells.set_line(gutter.x, y, &Line::from_iter([mark, number]), gutter.width);
             }
             let syntax = colour::styles(line, palette);
-            let found: Vec<_> = area.search_pattern().iter().flat_map(|it| it.find_iter(line)).collect();
+            let found: Vec<_> = area.search_pattern().iter().flat_map(|pattern| pattern.find_iter(line)).collect();
             let mut characters = line.char_indices().enumerate().skip(start.1);
             let mut last = None;
             for x in 0..text.width {
@@ -114,7 +114,7 @@ impl Editor {
                 }
                 let Some((_, (at, _))) = characters.find(|(index, _)| *index == column) else { break };
                 let mut style = syntax(at);
-                if let Some(worst) = marked.iter().filter(|(span, _)| span.contains(&column)).map(|it| it.1).max() {
+                if let Some(worst) = marked.iter().filter(|(span, _)| span.contains(&column)).map(|mark| mark.1).max() {
                     style = style.patch(palette.mark(worst).style).add_modifier(Modifier::UNDERLINED);
                 }
                 let is_cursor = (row, column) == self.buffer.cursor();
@@ -169,7 +169,7 @@ impl Editor {
     }
 
     fn search_line(&self, search: &Search, palette: &Palette) -> [Span<'static>; 3] {
-        let matches = self.buffer.area().search_pattern().map(|it| it.find_iter(self.buffer.text()).count());
+        let matches = self.buffer.area().search_pattern().map(|pattern| pattern.find_iter(self.buffer.text()).count());
         let outcome = match matches {
             None => Span::raw(""),
             Some(0) => Span::styled(" not found", palette.warning),
@@ -183,7 +183,9 @@ impl Editor {
     fn problem_lines(&self, palette: &Palette) -> Vec<Line<'static>> {
         let line_of = |problem: &Problem| problem.place.as_ref().map(|place| self.line_of(place.line));
         let mut problems: Vec<_> = self.problems.iter().collect();
-        problems.sort_by_key(|it| std::cmp::Reverse((line_of(it) == Some(self.buffer.cursor().0 + 1), it.severity)));
+        problems.sort_by_key(|problem| {
+            std::cmp::Reverse((line_of(problem) == Some(self.buffer.cursor().0 + 1), problem.severity))
+        });
         let mut lines = Vec::new();
         for problem in problems.into_iter().take(6) {
             let place = line_of(problem).map(|line| format!(" line {line}:")).unwrap_or_default();
@@ -192,7 +194,9 @@ impl Editor {
                 Span::styled(place, palette.quiet),
                 Span::styled(format!(" {}", printable(&problem.message)), palette.text),
             ]));
-            lines.extend(problem.mend.iter().map(|it| Line::styled(format!("  fix: {}", printable(it)), palette.good)));
+            lines.extend(
+                problem.mend.iter().map(|fix| Line::styled(format!("  fix: {}", printable(fix)), palette.good)),
+            );
         }
         lines
     }
@@ -224,5 +228,7 @@ fn popup(offer: &Completion, anchor: Position, within: Rect, palette: &Palette, 
     let x = anchor.x.saturating_sub(2).clamp(within.x, within.right() - width);
     let area = Rect::new(x, if goes_below { anchor.y + 1 } else { anchor.y - height }, width, height);
     Clear.render(area, cells);
-    area.rows().zip(lines).for_each(|(row, line)| line.render(row, cells));
+    for (row, line) in area.rows().zip(lines) {
+        line.render(row, cells);
+    }
 }

@@ -275,8 +275,9 @@ impl Editor {
         }
         let parses = !reading.problems.iter().any(|problem| matches!(problem.kind, "syntax" | "too-large"));
         let rules: Vec<_> = reading.rules.into_iter().map(Arc::new).collect();
-        let outline = reading.outline.into_iter().filter(|_| parses);
-        self.rules = outline.map(|(line, index)| (line - 1, index.map(|index| rules[index].clone()))).collect();
+        let outline = if parses { reading.outline } else { vec![] };
+        self.rules =
+            outline.into_iter().map(|(line, index)| (line - 1, index.map(|index| rules[index].clone()))).collect();
         self.problems = reading.problems;
         self.revision += 1;
         self.follow_cursor();

@@ -28,14 +28,15 @@ pub fn problems(text: &str, line: usize, answer: &Result<Vec<String>, String>) -
 
 /// Each problem at its field, in the rule that starts on `line`.
 pub fn placed(text: &str, line: usize, problems: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
-    let listed = |document: yaml::Yaml| document.get("items").map_or(vec![document.clone()], |it| it.items().to_vec());
+    let listed =
+        |document: yaml::Yaml| document.get("items").map_or(vec![document.clone()], |list| list.items().to_vec());
     let rule = yaml::documents(text).flatten().flat_map(listed).find(|document| document.place.line >= line);
-    let place = |problem: Problem| match rule.as_ref().filter(|_| !problem.field.is_empty()) {
-        Some(rule) => {
+    let place = |problem: Problem| match &rule {
+        Some(rule) if !problem.field.is_empty() => {
             let place = rule.locate(&problem.field);
             problem.at(place)
         }
-        None => problem,
+        _ => problem,
     };
     problems.into_iter().map(place).collect()
 }

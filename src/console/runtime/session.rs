@@ -119,7 +119,10 @@ impl Session {
     /// The controller runs on the runtime's own threads, so a blocked terminal does not hold it up.
     pub fn host(&mut self, ending: &CancellationToken, consent: Consent) {
         let is_idle = self.hosted.as_ref().is_none_or(|(stop, _)| stop.is_cancelled());
-        let (true, Some(api)) = (is_idle, self.api.clone()) else { return };
+        if !is_idle {
+            return;
+        }
+        let Some(api) = self.api.clone() else { return };
         self.role_sender.send_replace(Role::Starting);
         let (stop, store, (held_back, unseen)) = (ending.child_token(), self.store.clone(), oneshot::channel());
         let options =
