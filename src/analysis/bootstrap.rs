@@ -31,7 +31,9 @@ pub fn bootstrap_time(cluster: &Cluster, now: Time) -> Option<BootstrapTime> {
     let mut by_gate: BTreeMap<&Str, Vec<TimeDelta>> = BTreeMap::new();
     for times in nodes.into_iter().filter_map(|node| gate_times(&gates, node, now)).take(NEWEST) {
         totals.extend(times.iter().map(|(_, took)| *took).max());
-        times.into_iter().for_each(|(gate, took)| by_gate.entry(gate).or_default().push(took));
+        for (gate, took) in times {
+            by_gate.entry(gate).or_default().push(took);
+        }
     }
     let medians = by_gate.into_iter().filter_map(|(gate, times)| Some((gate.clone(), median(times)?)));
     let slowest_gate = medians.max_by_key(|(_, took)| *took)?;
@@ -42,8 +44,7 @@ pub fn bootstrap_time(cluster: &Cluster, now: Time) -> Option<BootstrapTime> {
 fn gate_times<'a>(gates: &[&'a Rule], node: &Node, now: Time) -> Option<Vec<(&'a Str, TimeDelta)>> {
     let verdicts = gates.iter().filter_map(|rule| Some((*rule, evaluate(rule, node, now)?)));
     let times = verdicts.map(|(rule, verdict)| {
-        let passed = steady_since(rule, node, true, now).filter(|_| verdict.met)?;
-        Some((&rule.name, passed - node.created?))
+        if verdict.met { Some((&rule.name, steady_since(rule, node, true, now)? - node.created?)) } else { None }
     });
     times.collect()
 }

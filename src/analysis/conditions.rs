@@ -10,7 +10,7 @@ use crate::{
     model::{Cluster, Condition, Need, Node, Rule, Since, Str, Time, clip},
 };
 
-/// How long a node may take to start up, or a failure to mend, before it counts as stuck.
+/// How long a node may take to start up, or a failure to pass, before it counts as stuck.
 pub const PATIENCE: TimeDelta = TimeDelta::minutes(10);
 /// A condition flaps when it changes this often within [`PATIENCE`].
 const FLAPS: usize = 4;

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     lint::Problem,
-    model::{Defect, Key, Kind, Severity, Since, Str, Taint, Workload},
+    model::{Defect, Key, Kind, MalformedBrake, Severity, Since, Str, Taint, Workload},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,10 +68,7 @@ pub enum Facts {
     Failing(Held),
     Stale(Stale),
     Flapping(Flapping),
-    MalformedBrake {
-        annotation: &'static str,
-        cause: String,
-    },
+    MalformedBrake(MalformedBrake),
     UnknownAnnotation {
         annotation: Str,
         meant: Option<&'static str>,

@@ -153,7 +153,7 @@ async fn look(args: &Args, globals: &Globals) -> Result<(String, Cluster, Guards
         let alone = if args.audit_log.is_empty() { "" } else { "\nto read the log alone, set KUBECONFIG=/dev/null" };
         bail!("{}{alone}", outage.message);
     }
-    let probed = cluster.nodes.values().next().filter(|_| args.probe);
+    let probed = if args.probe { cluster.nodes.values().next() } else { None };
     let mut guards = guards(&api, probed.map(AsRef::as_ref)).await;
     if args.probe && probed.is_none() {
         guards.node_restriction.because += "; there is no node to probe as";

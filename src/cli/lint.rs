@@ -41,8 +41,12 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Found {
+struct JsonProblem {
     file: String,
+    kind: &'static str,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<String>,
     #[serde(flatten)]
     problem: Problem,
     /// Always empty: the findings of every report have it.
@@ -71,7 +75,8 @@ pub async fn run(Args { files, output, fail_on }: Args, _: &Globals) -> Result<E
             if output == Format::Text {
                 print(renderer.render(&[snippet(&file, &text, &problem)]) + "\n\n")?;
             }
-            findings.push(Found { file: file.clone(), problem, nodes: [] });
+            let (kind, message, fix) = (problem.kind().into(), problem.message(), problem.fix());
+            findings.push(JsonProblem { file: file.clone(), kind, message, fix, problem, nodes: [] });
         }
     }
     let severities = findings.iter().map(|found| found.problem.severity);
@@ -80,8 +85,9 @@ pub async fn run(Args { files, output, fail_on }: Args, _: &Globals) -> Result<E
         Format::Json => print_json(&json!({"findings": findings, "files": read, "rules": rules, "unread": unread}))?,
         Format::Text if read == 0 => {}
         Format::Text => {
-            let [errors, warnings] = [Severity::Error, Severity::Warning]
-                .map(|level| count(severities.clone().filter(|it| *it == level).count(), &level.to_string()));
+            let [errors, warnings] = [Severity::Error, Severity::Warning].map(|level| {
+                count(severities.clone().filter(|severity| *severity == level).count(), &level.to_string())
+            });
             print(format!("{} in {}: {errors}, {warnings}\n", count(rules, "rule"), count(read, "file")))?;
         }
     }
@@ -97,7 +103,9 @@ fn snippet<'a>(file: &'a str, text: &'a str, problem: &'a Problem) -> Group<'a> 
         Severity::Warning => Level::WARNING,
         Severity::Info => Level::INFO,
     };
-    let group = Group::with_title(level.primary_title(printable(&problem.message)).id(problem.kind));
+    let group = Group::with_title(
+        level.primary_title(printable(&problem.message()).into_owned()).id(problem.kind().to_string()),
+    );
     let group = match &problem.place {
         Some(place) if problem.quotable => {
             let (line, span) = excerpt(text, place);
@@ -107,7 +115,7 @@ fn snippet<'a>(file: &'a str, text: &'a str, problem: &'a Problem) -> Group<'a> 
         Some(place) => group.element(Origin::path(printable(file)).line(place.line).char_column(place.column)),
         None => group.element(Origin::path(printable(file))),
     };
-    group.elements(problem.mend.iter().map(|mend| Level::HELP.with_name("fix").message(printable(mend))))
+    group.elements(problem.fix().map(|fix| Level::HELP.with_name("fix").message(printable(&fix).into_owned())))
 }
 
 /// The printable line of a place, and the place within it.

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     analysis::{self, BlastRadius, Eviction, Facts, Finding, PodImpact, Replacement, Scenario, blast_radius, simulate},
     cluster::{read_text, source_name},
-    lint::{Problem, Refuser, read_rules},
+    lint::{Problem, ProblemKind, Refuser, read_rules},
     model::{Cluster, Key, Kind, Rule, Severity, Time, printable},
     report::{Remark, describe_all, problem_line},
 };
@@ -98,7 +98,8 @@ fn rules_in(path: &Path) -> Result<(Vec<Rule>, Vec<Finding>)> {
     let describe = |problem: &Problem| problem_line(&name, problem);
     let is_fatal = |problem: &&Problem| {
         let unusable = problem.refused_by == Some(Refuser::ApiServer) || problem.field.is_empty();
-        problem.is_error() && (unusable || problem.kind == "duplicate" || reading.rules.len() < reading.found)
+        problem.is_error()
+            && (unusable || problem.kind() == ProblemKind::Duplicate || reading.rules.len() < reading.found)
     };
     let fatal: Vec<_> = reading.problems.iter().filter(is_fatal).take(10).map(describe).collect();
     if !fatal.is_empty() {

@@ -12,7 +12,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Globals;
 use crate::{
-    model::{Cluster, Kind, Severity, Str, Time, clip, printable},
+    model::{Cluster, Kind, Severity, Str, Time, printable, suggest},
     report::{FindingReport, Remark, fix_remarks},
 };
 
@@ -69,11 +69,8 @@ pub fn unread(cluster: &Cluster) -> Value {
 
 /// An error that offers the nearest of the names that there are.
 pub fn no_such<'a>(noun: &str, name: &str, names: impl Iterator<Item = &'a Str>) -> Report {
-    let wanted = clip(name, 253);
-    let distances =
-        names.map(|known| (if known.starts_with(wanted) { 0 } else { strsim::osa_distance(wanted, known) }, known));
-    match distances.min().filter(|(distance, _)| *distance <= 2) {
-        Some((_, near)) => eyre!("there is no {noun} {name}; did you mean {near}?"),
+    match suggest(name, names.map(Str::as_str)) {
+        Some(near) => eyre!("there is no {noun} {name}; did you mean {near}?"),
         None => eyre!("there is no {noun} {name}"),
     }
 }

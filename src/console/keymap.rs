@@ -148,9 +148,11 @@ impl Keymap {
         if let Some((home, _)) = self.bindings.keys().find(|(_, action)| action.to_string() == name) {
             return format!("[{layer}] has no action {name:?}; it is in [{home}]");
         }
-        let names = self.actions(layer).map(|action| action.to_string());
-        let nearest = names.min_by_key(|known| strsim::damerau_levenshtein(known, name)).unwrap_or_default();
-        format!("[{layer}] has no action {name:?}; the nearest is {nearest}")
+        let names: Vec<_> = self.actions(layer).map(|action| action.to_string()).collect();
+        match crate::model::suggest(name, names.iter().map(String::as_str)) {
+            Some(nearest) => format!("[{layer}] has no action {name:?}; the nearest is {nearest}"),
+            None => format!("[{layer}] has no action {name:?}"),
+        }
     }
 
     pub fn action(&self, layer: Layer, event: KeyEvent) -> Option<Action> {

@@ -132,8 +132,8 @@ impl RuleWriter {
         let rule = &state.rule;
         let Some(progress) = self.progress.get_mut(&rule.uid) else { return vec![] };
         let mut warnings: Vec<_> = rule.defect.iter().map(|defect| ("InvalidRule", defect.to_string())).collect();
-        for (key, cause) in &rule.brakes.malformed {
-            warnings.push(("MalformedBrake", format!("{key}: {cause}; the rule adds no taint until this is mended")));
+        for brake in &rule.brakes.malformed {
+            warnings.push(("MalformedBrake", format!("{brake}; the rule adds no taint until this is mended")));
         }
         let spared = state.spared_by_limit();
         self.observer.spared(rule, spared);

@@ -2,29 +2,28 @@
 
 use std::borrow::Cow;
 
+use serde::Serialize;
+
 use super::{
     schema::{Form, Schema},
-    yaml::{NO_BREAK_SPACE, SPACE_MEND, Scalar},
+    yaml::{NO_BREAK_SPACE, Scalar},
 };
-use crate::model::{HOLD_AFTER, READINESS_PREFIX, RELEASE_AFTER, clip, printable};
+use crate::model::{clip, keystrokes, printable, suggest};
 
-/// The user's text in quotes, cut short.
-pub fn quoted(text: &str) -> String {
-    let shown = clip(text, 80);
-    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
-}
-
-/// The choice that `word` is most likely a slip for.
-pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let letters = |word: &str| clip(word, 100).to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-    let word = letters(word);
-    let scored = choices.into_iter().filter_map(|choice| {
-        let meant = letters(choice);
-        let distance = strsim::damerau_levenshtein(&word, &meant);
-        let part = word.len().min(meant.len()) >= 4 && (meant.contains(&word) || word.contains(&meant));
-        (part || distance <= (meant.len() / 4).clamp(1, 2)).then_some((distance, choice))
-    });
-    scored.min().map(|(_, choice)| choice)
+/// Why a rule may have a field that its schema lacks.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FieldHint {
+    NoBreakSpace,
+    Typo(&'static str),
+    /// It is a label, and belongs under `matchLabels`.
+    Label(String, String),
+    /// It asks for a wait, which only a brake gives.
+    Wait,
+    /// It belongs under this field, or at the top if that is empty.
+    Misplaced(&'static str),
+    /// It is like none of these.
+    Known(Vec<&'static str>),
 }
 
 /// A word as it must be written for kubectl to take it as text.
@@ -42,37 +41,21 @@ pub fn written(word: &str) -> String {
     serde_json::json!(word).to_string().chars().map(escaped).collect()
 }
 
-pub fn for_choice(field: &str, word: &str, schema: Schema) -> String {
-    let choices = || schema.choices().map(written).collect::<Vec<_>>().join(" or ");
-    match nearest(word, schema.choices()) {
-        Some(meant) => format!("write {}", written(meant)),
-        None if field == "spec.enforcementMode" && nearest(word, ["dryRun", "audit", "warn"]).is_some() => {
-            format!("write {}, and add `dryRun: true` beside it", choices())
-        }
-        None => format!("write {}", choices()),
-    }
-}
-
 /// `parent` is the field that holds `name`, and has the schema `schema`.
-pub fn for_unknown_field(parent: &str, name: &str, value: Option<&str>, schema: Schema) -> String {
+pub fn for_unknown_field(parent: &str, name: &str, value: Option<&str>, schema: Schema) -> FieldHint {
     if name.contains(NO_BREAK_SPACE) {
-        return SPACE_MEND.into();
+        return FieldHint::NoBreakSpace;
     }
     let known = || schema.fields().filter(|(_, field)| field.form() != Form::Unchecked).map(|(name, _)| name);
-    let typo = known().find(|known| strsim::damerau_levenshtein(known, name) <= 2 && name.len() > 5);
-    if let Some(meant) = typo.or_else(|| nearest(name, schema.required())).or_else(|| nearest(name, known())) {
-        return format!("write {meant}");
-    }
-    if let ("spec.nodeSelector", Some(value)) = (parent, value) {
-        return format!("put it under matchLabels: `matchLabels: {{{}: {}}}`", written(name), written(value));
-    }
-    if nearest(name, ["gracePeriod", "timeout", "delay"]).is_some() {
-        return format!("remove it; the annotations {HOLD_AFTER} and {RELEASE_AFTER} make a rule wait");
-    }
-    match home_of(name, Schema::rule(), "") {
-        Some("") => "it belongs at the top, with no indentation".into(),
-        Some(home) => format!("it belongs under {home}; check its indentation"),
-        None => format!("remove it; the fields here are {}", known().collect::<Vec<_>>().join(", ")),
+    let typo = known().find(|known| keystrokes(known, name) <= 2 && name.len() > 5);
+    if let Some(meant) = typo.or_else(|| suggest(name, schema.required())).or_else(|| suggest(name, known())) {
+        FieldHint::Typo(meant)
+    } else if let ("spec.nodeSelector", Some(value)) = (parent, value) {
+        FieldHint::Label(name.into(), value.into())
+    } else if suggest(name, ["gracePeriod", "timeout", "delay"]).is_some() {
+        FieldHint::Wait
+    } else {
+        home_of(name, Schema::rule(), "").map_or_else(|| FieldHint::Known(known().collect()), FieldHint::Misplaced)
     }
 }
 
@@ -83,22 +66,6 @@ fn home_of(name: &str, schema: Schema, own_name: &'static str) -> Option<&'stati
         return Some(own_name);
     }
     fields.find_map(|(field, schema)| home_of(name, schema, field))
-}
-
-pub fn for_missing_field(name: &str, schema: Schema) -> String {
-    let example = match name {
-        "metadata" => "{name: my-rule}".into(),
-        "conditions" => r#"[{type: example.com/AgentReady, requiredStatus: "True"}]"#.into(),
-        "taint" => format!("{{key: {READINESS_PREFIX}agent, effect: NoSchedule}}"),
-        "nodeSelector" => "{matchLabels: {kubernetes.io/os: linux}}".into(),
-        "operator" => "In".into(),
-        _ => match &schema.choices().map(written).collect::<Vec<_>>()[..] {
-            [] => return format!("give it a {name}"),
-            [only] => only.clone(),
-            [first, rest @ ..] => return format!("add `{name}: {first}` (or {})", rest.join(", ")),
-        },
-    };
-    format!("add `{name}: {example}`")
 }
 
 /// The closest thing to `text` that can be a label's value, and in lower case a rule's name.

@@ -43,8 +43,8 @@ pub fn contradiction<'a>(selectors: &[&'a Selector]) -> Option<&'a Str> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::model::Labels;
+    use super::contradiction;
+    use crate::model::{Labels, Selector};
 
     #[test]
     fn agrees_with_trying_every_node() {

@@ -1,22 +1,18 @@
-//! Something wrong in a text, with its place and its mend.
+//! Something wrong in a text, and its place. `report` has its words.
 
-use std::{fmt, ops::Range};
+use std::ops::Range;
 
 use serde::Serialize;
 
+use super::{Flaw, ProblemKind};
 use crate::model::Severity;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Problem {
-    /// Kebab-case, and part of the JSON contract.
-    pub kind: &'static str,
+    #[serde(rename = "facts")]
+    pub flaw: Flaw,
     pub severity: Severity,
-    /// One line. Raw: whoever shows it makes it printable.
-    pub message: String,
-    /// What to do about it.
-    #[serde(rename = "fix", skip_serializing_if = "Option::is_none")]
-    pub mend: Option<String>,
     /// As the API server spells it: `spec.conditions[0].type`. Empty for the text as a whole.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub field: String,
@@ -51,21 +47,20 @@ pub struct Place {
 }
 
 impl Problem {
-    pub fn new(kind: &'static str, severity: Severity, message: impl Into<String>) -> Self {
-        let (message, field) = (message.into(), String::new());
-        Self { kind, severity, message, mend: None, field, place: None, refused_by: None, quotable: false }
+    pub fn new(severity: Severity, flaw: Flaw) -> Self {
+        Self { flaw, severity, field: String::new(), place: None, refused_by: None, quotable: false }
     }
 
-    pub fn error(kind: &'static str, message: impl Into<String>) -> Self {
-        Self::new(kind, Severity::Error, message)
+    pub fn error(flaw: Flaw) -> Self {
+        Self::new(Severity::Error, flaw)
     }
 
-    pub fn warning(kind: &'static str, message: impl Into<String>) -> Self {
-        Self::new(kind, Severity::Warning, message)
+    pub fn warning(flaw: Flaw) -> Self {
+        Self::new(Severity::Warning, flaw)
     }
 
-    pub fn mend(self, mend: impl Into<String>) -> Self {
-        Self { mend: Some(mend.into()), ..self }
+    pub fn kind(&self) -> ProblemKind {
+        self.flaw.kind()
     }
 
     pub fn field(self, field: impl Into<String>) -> Self {
@@ -82,13 +77,5 @@ impl Problem {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
-    }
-}
-
-/// The message and then the mend.
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.message)?;
-        self.mend.iter().try_for_each(|mend| write!(f, "; {mend}"))
     }
 }

@@ -3,13 +3,13 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Problem, Refuser,
+    Flaw, Problem, ProblemKind, Refuser,
     admission::conflict,
-    sense, structure,
+    semantics, structure,
     talos::Talos,
     yaml::{self, Yaml},
 };
-use crate::model::{Effect, RULE_GROUP, RULE_KIND, Rule, Severity, Str, clip};
+use crate::model::{Effect, RULE_GROUP, RULE_KIND, Rule, Severity, Str, clip, keystrokes};
 
 /// How many problems are kept for one text.
 pub const PROBLEM_LIMIT: usize = 1000;
@@ -95,12 +95,14 @@ impl Linter {
             reading.rules.extend(rule);
             let room = PROBLEM_LIMIT.saturating_sub(reading.problems.len());
             // Past the limit, one more error is kept if there is one, so that the verdict stands.
-            let error = problems.iter().skip(room).find(|problem| problem.is_error()).cloned();
-            let error = error.filter(|_| reading.problems.len() <= PROBLEM_LIMIT);
+            let beyond = if reading.problems.len() <= PROBLEM_LIMIT { &problems[..] } else { &[] };
+            let error = beyond.iter().skip(room).find(|problem| problem.is_error()).cloned();
             let kept = problems.into_iter().take(room).chain(error);
             reading.problems.extend(kept.map(|problem| Problem { quotable: true, ..problem }));
         } else if let Some(list) = document.get("items") {
-            list.items().iter().for_each(|item| self.visit(item, reading));
+            for item in list.items() {
+                self.visit(item, reading);
+            }
         }
     }
 
@@ -115,9 +117,10 @@ impl Linter {
         let Ok(rule) = serde_json::from_value::<Rule>(json) else { return (None, problems) };
         let refuses = |problem: &Problem| problem.is_error() && problem.refused_by == Some(Refuser::ApiServer);
         // What was left out of a field that could not be read would only be reported a second time.
-        let unread = problems.iter().filter(|problem| !matches!(problem.kind, "unquoted" | "duplicate"));
+        let unread =
+            problems.iter().filter(|problem| !matches!(problem.kind(), ProblemKind::Unquoted | ProblemKind::Duplicate));
         let unread: HashSet<_> = unread.flat_map(|problem| enclosing(&problem.field)).collect();
-        let mut more = sense::check(&rule);
+        let mut more = semantics::check(&rule);
         let storable = !problems.iter().chain(&more).any(refuses);
         more.retain(|problem| !unread.contains(&*problem.field));
         drop(unread);
@@ -135,10 +138,10 @@ impl Linter {
     /// Separate files may be meant for separate clusters, so what is an error within one is less between two.
     fn among_others(&mut self, rule: &Rule) -> Option<Problem> {
         if let Some(text) = self.names.insert(rule.name.clone(), self.current) {
-            let (severity, what) =
-                if text == self.current { (Severity::Error, "document") } else { (Severity::Info, "file") };
-            let problem = Problem::new("duplicate", severity, format!("an earlier {what} has a rule {}", rule.name));
-            return Some(problem.mend("rename one, if both go to one cluster").field("metadata.name"));
+            let same_file = text == self.current;
+            let severity = if same_file { Severity::Error } else { Severity::Info };
+            let flaw = Flaw::DuplicateRule { name: rule.name.clone(), same_file };
+            return Some(Problem::new(severity, flaw).field("metadata.name"));
         }
         let sharing = self.by_taint.entry((rule.spec.taint.key.clone(), rule.spec.taint.effect.clone())).or_default();
         let conflicts = sharing.iter().rev().take(PROBLEM_LIMIT).filter_map(|(text, other)| {
@@ -164,7 +167,7 @@ fn is_meant_as_rule(document: &Yaml) -> bool {
     let of_ours = kind.is_empty() || kind.contains("readiness") || text("apiVersion").starts_with(RULE_GROUP);
     // With no space after any colon, a whole rule is one piece of text.
     document.text().is_some_and(|text| text.contains("kind:") && text.contains(RULE_KIND))
-        || strsim::damerau_levenshtein(&kind, &RULE_KIND.to_lowercase()) <= 2
+        || keystrokes(&kind, &RULE_KIND.to_lowercase()) <= 2
         || of_ours && (has("enforcementMode") || has("taint") && has("conditions"))
 }
 

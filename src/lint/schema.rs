@@ -42,7 +42,8 @@ static RULE: LazyLock<Value> = LazyLock::new(|| {
 #[derive(Clone, Copy)]
 pub struct Schema(&'static Value);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Form {
     Text,
     Bool,

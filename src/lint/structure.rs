@@ -4,12 +4,11 @@ use foldhash::HashSet;
 use serde_json::{Map, Value as Json};
 
 use super::{
-    Place, Problem, Refuser, Strictness,
-    hints::{self, quoted, written},
+    Excerpt, Flaw, Found, Place, Problem, ProblemKind, Refuser, Strictness, hints,
     schema::{Form, Schema},
-    yaml::{Scalar, TEMPLATE_MEND, Value, Yaml},
+    yaml::{Scalar, Value, Yaml},
 };
-use crate::model::{Time, clip, count};
+use crate::model::{Time, clip, suggest};
 
 /// The JSON leaves out whatever could not be read.
 pub fn check(document: &Yaml, strictness: Strictness) -> (Json, Vec<Problem>) {
@@ -19,7 +18,7 @@ pub fn check(document: &Yaml, strictness: Strictness) -> (Json, Vec<Problem>) {
     // The server drops the status of a new rule unread, but only after it has looked for unknown fields.
     json.as_object_mut().map(|rule| rule.remove("status"));
     let in_status = |field: &str| field.split('.').next() == Some("status");
-    walk.problems.retain(|problem| problem.kind == "unknown-field" || !in_status(&problem.field));
+    walk.problems.retain(|problem| problem.kind() == ProblemKind::UnknownField || !in_status(&problem.field));
     (json, walk.problems)
 }
 
@@ -28,17 +27,10 @@ struct Walk {
     problems: Vec<Problem>,
 }
 
-/// The last part of a field's path.
-fn short(field: &str) -> &str {
-    match field.strip_suffix(']').and_then(|field| field.rsplit_once('[')) {
-        Some((_, key)) if key.parse::<usize>().is_err() => key,
-        _ if field.is_empty() => "the rule",
-        _ => field.rsplit('.').next().unwrap_or(field),
-    }
-}
-
 impl Walk {
-    fn refuse(&mut self, problem: Problem, field: &str, place: &Place) {
+    fn refuse(&mut self, flaw: Flaw, field: &str, place: &Place) {
+        let forgiven = matches!(flaw, Flaw::UnquotedValue { forgiven: true, .. });
+        let problem = if forgiven { Problem::warning(flaw) } else { Problem::error(flaw) };
         self.problems.push(problem.field(field).at(place).refused_by(Refuser::ApiServer));
     }
 
@@ -52,64 +44,66 @@ impl Walk {
             (Form::Bool, Value::Scalar(_, Scalar::Bool(truth))) => Some((*truth).into()),
             (Form::List, Value::List(items)) => self.list(items, head, schema, field),
             (Form::Fields | Form::Map, Value::Map(entries)) => Some(self.map(entries, head, schema, field)),
-            (form, _) => {
-                self.refuse(wrong_form(node, form, field), field, node.text().map_or(head, |_| &node.place));
+            (wanted, _) => {
+                self.refuse(
+                    Flaw::WrongForm { wanted, found: found(node) },
+                    field,
+                    node.text().map_or(head, |_| &node.place),
+                );
                 None
             }
         }
     }
 
     fn text(&mut self, text: &str, scalar: Scalar, place: &Place, schema: Schema, field: &str) -> String {
-        let name = short(field);
         let meant = schema.choices().find(|choice| scalar != Scalar::Text && choice.eq_ignore_ascii_case(text));
         let meant = meant.unwrap_or(text);
         let (least, most) = schema.size();
-        let problem = if schema.choices().next().is_some() && !schema.choices().any(|choice| choice == meant) {
-            let kind = if matches!(field, "apiVersion" | "kind") { "wrong-api" } else { "invalid-value" };
-            Problem::error(kind, format!("{name} cannot be {}", quoted(text)))
-                .mend(hints::for_choice(field, text, schema))
+        let flaw = if schema.choices().next().is_some() && !schema.choices().any(|choice| choice == meant) {
+            Flaw::NotAChoice {
+                text: Excerpt::of(text),
+                choices: schema.choices().collect(),
+                meant: suggest(text, schema.choices()),
+                api: matches!(field, "apiVersion" | "kind"),
+                dry_run: field == "spec.enforcementMode" && suggest(text, ["dryRun", "audit", "warn"]).is_some(),
+            }
         } else if meant.chars().count() < least {
-            Problem::error("invalid-value", format!("{name} is empty")).mend("give it a value")
+            Flaw::EmptyText
         } else if meant.chars().count() > most {
-            Problem::error("invalid-value", format!("{name} is too long"))
-                .mend(format!("use at most {most} characters"))
+            Flaw::TextTooLong { most }
         } else if schema.is_time() && meant.parse::<Time>().is_err() {
-            Problem::error("invalid-value", format!("{} is not a time", quoted(text))).mend(format!("remove {name}"))
+            Flaw::NotATime { text: Excerpt::of(text) }
         } else if scalar != Scalar::Text {
-            let taken_for = if scalar == Scalar::Number { "a number" } else { "a boolean" };
-            let message = format!("kubectl takes an unquoted {text} for {taken_for}, and the rule is refused");
-            let problem = match self.strictness {
-                Strictness::AsKubectl => Problem::error("unquoted", message),
-                Strictness::AsMeant => Problem::warning("unquoted", format!("read as {meant:?} here, but {message}")),
-            };
-            problem.mend(format!("write {meant:?}"))
+            let (is_number, forgiven) = (scalar == Scalar::Number, self.strictness == Strictness::AsMeant);
+            Flaw::UnquotedValue { text: text.into(), meant: meant.into(), is_number, forgiven }
         } else {
             return meant.into();
         };
-        self.refuse(problem, field, place);
+        self.refuse(flaw, field, place);
         meant.into()
     }
 
     fn list(&mut self, items: &[Yaml], head: &Place, schema: Schema, field: &str) -> Option<Json> {
-        let (name, (least, most)) = (short(field), schema.size());
+        let (least, most) = schema.size();
         if items.len() < least {
-            let problem = Problem::error("invalid-value", format!("{name} is empty"));
-            self.refuse(problem.mend(hints::for_missing_field(name, schema)), field, head);
+            self.refuse(Flaw::EmptyList, field, head);
         } else if items.len() > most {
-            let problem = Problem::error("invalid-value", format!("{name} has {}", count(items.len(), "item")));
-            self.refuse(problem.mend(format!("keep at most {most}, or split the rule")), field, head);
+            self.refuse(Flaw::TooManyItems { items: items.len(), most }, field, head);
         }
         let (mut keys, mut list) = (HashSet::default(), Vec::new());
         for (index, item) in items.iter().enumerate() {
-            let field = format!("{field}[{index}]");
+            let item_field = format!("{field}[{index}]");
             let key = schema.item_key().and_then(|key| item.get(key));
             if let Some((key, text)) = key.and_then(|key| Some((key, key.text()?)))
                 && !keys.insert(text)
             {
-                let problem = Problem::error("duplicate", format!("{} is in {name} twice", quoted(text)));
-                self.refuse(problem.mend("keep one of them"), &field, &key.place);
+                self.refuse(
+                    Flaw::DuplicateItem { list: field.into(), key: Excerpt::of(text) },
+                    &item_field,
+                    &key.place,
+                );
             }
-            list.extend(self.value(item, item.locate(""), schema.item()?, &field));
+            list.extend(self.value(item, item.locate(""), schema.item()?, &item_field));
         }
         Some(list.into())
     }
@@ -119,8 +113,7 @@ impl Walk {
         // Backwards, because of keys that repeat kubectl keeps the last.
         for (key, node) in entries.iter().rev() {
             let Some(name) = key.text() else {
-                let problem = Problem::error("wrong-type", "a key must be text").mend(TEMPLATE_MEND);
-                self.refuse(problem, parent, &key.place);
+                self.refuse(Flaw::KeyNotText, parent, &key.place);
                 continue;
             };
             let field = match schema.form() {
@@ -130,63 +123,52 @@ impl Walk {
             };
             let admitted = |problem: Problem| problem.field(&field).at(&key.place);
             if !seen.insert(name) {
-                let message = format!("{} comes again below, and kubectl keeps only the last", quoted(name));
-                let mend = if parent.is_empty() { "put a line of --- between documents" } else { "keep one of them" };
-                self.problems.push(admitted(Problem::error("duplicate", message).mend(mend)));
+                let flaw = Flaw::DuplicateKey { key: Excerpt::of(name), top_level: parent.is_empty() };
+                self.problems.push(admitted(Problem::error(flaw)));
                 continue;
             }
             let Some(child) = schema.field(name) else {
-                let mend = hints::for_unknown_field(parent, clip(name, 320), node.text(), schema);
-                // One slip is one problem: the field that was meant is not also missing.
-                given.extend(hints::nearest(name, schema.required()));
-                let message = format!("{} has no field {}", short(parent), quoted(name));
-                self.refuse(Problem::error("unknown-field", message).mend(mend), &field, &key.place);
+                let hint = hints::for_unknown_field(parent, clip(name, 320), node.text(), schema);
+                // One typo is one problem: the field that was meant is not also missing.
+                given.extend(suggest(name, schema.required()));
+                self.refuse(
+                    Flaw::UnknownField { parent: parent.into(), name: Excerpt::of(name), hint },
+                    &field,
+                    &key.place,
+                );
                 continue;
             };
             if let Value::Scalar(_, Scalar::Bool(truth)) = key.value
                 && name != truth.to_string()
             {
-                let problem = Problem::error("unquoted", format!("kubectl turns the unquoted key {name} into {truth}"));
-                let severity = self.strictness.of_harmless_slip();
-                self.problems.push(admitted(Problem { severity, ..problem.mend(format!("write {name:?}")) }));
+                let flaw = Flaw::UnquotedKey { key: name.into(), read_as: truth };
+                self.problems.push(admitted(Problem::new(self.strictness.of_harmless_slip(), flaw)));
             }
             if !node.is_null() {
                 given.insert(name);
                 object.extend(self.value(node, &key.place, child, &field).map(|value| (name.to_owned(), value)));
             } else if schema.form() == Form::Map {
-                let message = format!("{} has no value, so it may be dropped without a word", quoted(name));
-                let mend = format!("for an empty value, write `{}: \"\"`", written(clip(name, 320)));
-                self.problems.push(admitted(Problem::error("no-value", message).mend(mend)));
+                self.problems.push(admitted(Problem::error(Flaw::NoValue { key: clip(name, 320).into() })));
             }
         }
         for (name, child) in schema.fields().filter(|(name, _)| schema.required().any(|need| need == *name)) {
             if !given.contains(name) {
                 let empty = entries.iter().find(|(key, _)| key.text() == Some(name)).map(|(key, _)| &key.place);
-                let message = empty.map_or(format!("{} has no {name}", short(parent)), |_| format!("{name} is empty"));
-                let problem = Problem::error("missing-field", message).mend(hints::for_missing_field(name, child));
-                self.refuse(problem, format!("{parent}.{name}").trim_start_matches('.'), empty.unwrap_or(head));
+                let choices = child.choices().collect();
+                let flaw = Flaw::MissingField { parent: parent.into(), name, empty: empty.is_some(), choices };
+                self.refuse(flaw, format!("{parent}.{name}").trim_start_matches('.'), empty.unwrap_or(head));
             }
         }
         object.into()
     }
 }
 
-fn wrong_form(node: &Yaml, form: Form, field: &str) -> Problem {
-    let found = match &node.value {
-        Value::Scalar(_, Scalar::Null) => "empty".into(),
-        Value::Scalar(text, _) => quoted(text),
-        Value::List(_) => "a list".into(),
-        Value::Map(_) => "a map".into(),
-    };
-    let (wanted, mend) = match (form, &node.value) {
-        (Form::Bool, _) => ("a boolean", "write true or false, with no quotes"),
-        (Form::List, _) => ("a list", "start each item on a line of its own, with `- `"),
-        (Form::Text, Value::Map(entries)) if entries.iter().any(|(key, _)| key.text().is_none()) => {
-            ("text", TEMPLATE_MEND)
-        }
-        (Form::Text, _) => ("text", "write one value"),
-        (_, Value::List(_)) => ("a map", "remove the `- `"),
-        _ => ("a map", "write `key: value` lines, indented under it, with a space after each colon"),
-    };
-    Problem::error("wrong-type", format!("{} must be {wanted}, but is {found}", short(field))).mend(mend)
+fn found(node: &Yaml) -> Found {
+    match &node.value {
+        Value::Scalar(_, Scalar::Null) => Found::Null,
+        Value::Scalar(text, _) => Found::Scalar(Excerpt::of(text)),
+        Value::List(_) => Found::List,
+        Value::Map(entries) if entries.iter().any(|(key, _)| key.text().is_none()) => Found::Template,
+        Value::Map(_) => Found::Map,
+    }
 }

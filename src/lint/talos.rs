@@ -4,19 +4,24 @@
 
 use std::collections::BTreeSet;
 
-use super::{PROBLEM_LIMIT, Place, Problem, yaml::Yaml};
+use json_patch::jsonptr::Pointer;
+use serde::Serialize;
+
+use super::{Flaw, PROBLEM_LIMIT, Place, Problem, yaml::Yaml};
 use crate::model::{Effect, READINESS_PREFIX, Severity, Str, is_label_key, is_label_value, is_protected_label};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MachineRole {
     /// Talos writes to the Node as the kubelet.
     Worker,
     /// Talos writes to the Node as an administrator.
     ControlPlane,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Sort {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SettingKind {
     Label,
     /// In the kubelet's `--node-labels`.
     KubeletLabel,
@@ -25,23 +30,35 @@ enum Sort {
     RegistrationTaint,
 }
 
+/// As much of a label or a taint as is safe to repeat.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TalosSetting {
+    pub kind: SettingKind,
+    pub key: String,
+    /// `None` if it is malformed, and so could be anything.
+    pub value: Option<String>,
+    /// `None` for a label.
+    pub effect: Option<Effect>,
+    pub role: Option<MachineRole>,
+}
+
 struct Setting {
-    sort: Sort,
+    kind: SettingKind,
     key: String,
     value: String,
     field: String,
     place: Place,
     /// What its own document says.
-    role: Option<Role>,
+    role: Option<MachineRole>,
 }
 
 /// Gathers the settings of one text. A role stated in one document counts for those that state none.
 #[derive(Default)]
 pub(super) struct Talos {
     settings: Vec<Setting>,
-    roles: BTreeSet<Role>,
+    roles: BTreeSet<MachineRole>,
     /// Of the document being read.
-    role: Option<Role>,
+    role: Option<MachineRole>,
 }
 
 impl Talos {
@@ -53,18 +70,24 @@ impl Talos {
             Some(_) => {}
             None => {
                 self.walk(&[], document);
-                document.items().iter().for_each(|step| _ = self.json_patch_step(step));
+                for step in document.items() {
+                    self.json_patch_step(step);
+                }
             }
         }
-        self.settings[first..].iter_mut().for_each(|setting| setting.role = self.role);
+        for setting in &mut self.settings[first..] {
+            setting.role = self.role;
+        }
         self.roles.extend(self.role);
     }
 
     fn json_patch_step(&mut self, step: &Yaml) -> Option<()> {
-        let path =
-            step.get("path").filter(|_| matches!(step.get("op").and_then(Yaml::text), Some("add" | "replace")))?;
-        let parts = path.text()?.split('/').skip(1).map(|part| part.replace("~1", "/").replace("~0", "~"));
-        let parts: Vec<_> = parts.collect();
+        if !matches!(step.get("op")?.text()?, "add" | "replace") {
+            return None;
+        }
+        let path = step.get("path")?;
+        let parts: Vec<_> =
+            Pointer::parse(path.text()?).ok()?.tokens().map(|token| token.decoded().into_owned()).collect();
         let value = Yaml { place: path.place.clone(), value: step.get("value")?.value.clone() };
         self.walk(&parts.iter().map(String::as_str).collect::<Vec<_>>(), &value);
         Some(())
@@ -76,26 +99,26 @@ impl Talos {
             return;
         }
         let value = node.text().unwrap_or_default();
-        let mut add = |sort, key: &str, value: &str| {
+        let mut add = |kind, key: &str, value: &str| {
             let (key, value, field, place) = (key.into(), value.into(), path.join("."), node.place.clone());
-            self.settings.push(Setting { sort, key, value, field, place, role: None });
+            self.settings.push(Setting { kind, key, value, field, place, role: None });
         };
         match *path {
             ["machine", "type"] => {
                 self.role = match value {
-                    "worker" | "join" => Some(Role::Worker),
-                    "controlplane" | "init" => Some(Role::ControlPlane),
+                    "worker" | "join" => Some(MachineRole::Worker),
+                    "controlplane" | "init" => Some(MachineRole::ControlPlane),
                     _ => None,
                 }
             }
-            ["machine", "nodeLabels", key] | ["KubeNodeConfig", "labels", key] => add(Sort::Label, key, value),
-            ["machine", "nodeTaints", key] => add(Sort::Taint, key, value),
-            ["KubeNodeConfig", "taints", key] => add(Sort::RegistrationTaint, key, value),
+            ["machine", "nodeLabels", key] | ["KubeNodeConfig", "labels", key] => add(SettingKind::Label, key, value),
+            ["machine", "nodeTaints", key] => add(SettingKind::Taint, key, value),
+            ["KubeNodeConfig", "taints", key] => add(SettingKind::RegistrationTaint, key, value),
             ["machine", "kubelet", "extraArgs", "node-labels"] | ["KubeletConfig", "extraArgs", "node-labels"] => {
                 let lists = node.items().iter().filter_map(Yaml::text).chain([value]);
                 for label in lists.flat_map(|list| list.split(',')).map(str::trim) {
                     let (key, value) = label.split_once('=').unwrap_or((label, ""));
-                    add(Sort::KubeletLabel, key, value);
+                    add(SettingKind::KubeletLabel, key, value);
                 }
             }
             [] | ["machine" | "KubeNodeConfig" | "KubeletConfig", ..] if path.len() < 4 => {
@@ -110,7 +133,7 @@ impl Talos {
     }
 
     pub fn problems(self) -> Vec<Problem> {
-        let stated = self.roles.first().copied().filter(|_| self.roles.len() == 1);
+        let stated = if self.roles.len() == 1 { self.roles.first().copied() } else { None };
         let problems = self.settings.iter().filter(|setting| is_label_key(&setting.key)).filter_map(|setting| {
             Some(setting.problem(setting.role.or(stated))?.field(&setting.field).at(&setting.place))
         });
@@ -122,67 +145,34 @@ impl Talos {
 }
 
 impl Setting {
-    fn problem(&self, role: Option<Role>) -> Option<Problem> {
-        let key = &self.key;
-        let severity = if role == Some(Role::Worker) { Severity::Error } else { Severity::Warning };
-        let worker = if role.is_some() { "a worker" } else { "machine.type is not stated; a worker" };
-        let all_or_none = "and with it every other label, annotation and taint here";
-        let (problem, mend) = match self.sort {
-            Sort::Label | Sort::KubeletLabel if !is_protected_label(key) => return None,
-            Sort::KubeletLabel => {
-                let message = format!("the kubelet will not start with the protected label {key} in --node-labels");
-                (Problem::error("kubelet-protected-label", message), self.command())
+    fn problem(&self, role: Option<MachineRole>) -> Option<Problem> {
+        let severity = if role == Some(MachineRole::Worker) { Severity::Error } else { Severity::Warning };
+        let setting = self.safe_part(role);
+        Some(match self.kind {
+            SettingKind::Label | SettingKind::KubeletLabel if !is_protected_label(&self.key) => return None,
+            SettingKind::KubeletLabel => Problem::error(Flaw::KubeletProtectedLabel(setting)),
+            SettingKind::Taint | SettingKind::RegistrationTaint if self.key.starts_with(READINESS_PREFIX) => {
+                Problem::new(severity, Flaw::TalosReadinessTaint(setting))
             }
-            Sort::Taint | Sort::RegistrationTaint if key.starts_with(READINESS_PREFIX) => {
-                let message = match (role, self.sort) {
-                    (Some(Role::Worker), _) => format!(
-                        "Talos will keep trying to put {key} back on a released node; a worker is refused that, {all_or_none}"
-                    ),
-                    _ => format!("Talos puts {key} back whenever the controller releases the node"),
-                };
-                let home = match self.sort {
-                    Sort::Taint => "machine.kubelet.extraConfig.registerWithTaints",
-                    _ => "the kubelet's registerWithTaints (machine.kubelet.extraConfig, or a KubeletConfig's config)",
-                };
-                (Problem::new("talos-readiness-taint", severity, message), format!("move it to {home}"))
-            }
-            _ if role == Some(Role::ControlPlane) => return None,
-            Sort::Label => {
-                let message = format!("{worker} will be refused the protected label {key}, {all_or_none}");
-                (Problem::new("talos-protected-label", severity, message), self.command())
-            }
-            Sort::Taint => {
-                let message =
-                    format!("{worker} will be refused the taint {key} (from Talos 1.14: unless it registers with it)");
-                (Problem::new("talos-taint", severity, message), self.command())
-            }
-            Sort::RegistrationTaint => {
-                let message = format!("{worker} gets the taint {key} only when it registers, and is refused it later");
-                let mend = format!("for a node that has joined already, run: {}", self.kubectl());
-                (Problem::warning("talos-taint", message), mend)
-            }
-        };
-        Some(problem.mend(mend))
+            _ if role == Some(MachineRole::ControlPlane) => return None,
+            SettingKind::Label => Problem::new(severity, Flaw::TalosProtectedLabel(setting)),
+            SettingKind::Taint => Problem::new(severity, Flaw::TalosTaint(setting)),
+            SettingKind::RegistrationTaint => Problem::warning(Flaw::TalosTaint(setting)),
+        })
     }
 
-    fn command(&self) -> String {
-        format!("remove it here, and run as an administrator: {}", self.kubectl())
-    }
-
-    /// Valid keys and values need no quoting, and nothing else is repeated.
-    fn kubectl(&self) -> String {
-        let key = &self.key;
-        let shown = |value| if is_label_value(value) { value } else { "VALUE" };
-        if matches!(self.sort, Sort::Label | Sort::KubeletLabel) {
-            return format!("kubectl label node NODE {key}={}", shown(&self.value));
-        }
-        let (value, effect) = self.value.rsplit_once(':').unwrap_or(("", &self.value));
-        let (value, effect) = match Effect::from(Str::unique(effect)) {
-            Effect::Other(_) if !self.value.contains(':') => (effect, Effect::NoSchedule),
-            Effect::Other(_) => (value, Effect::NoSchedule),
-            known => (value, known),
+    fn safe_part(&self, role: Option<MachineRole>) -> TalosSetting {
+        let (value, effect) = if matches!(self.kind, SettingKind::Label | SettingKind::KubeletLabel) {
+            (self.value.as_str(), None)
+        } else {
+            let (value, effect) = self.value.rsplit_once(':').unwrap_or(("", &self.value));
+            match Effect::from(Str::unique(effect)) {
+                Effect::Other(_) if !self.value.contains(':') => (effect, Some(Effect::NoSchedule)),
+                Effect::Other(_) => (value, Some(Effect::NoSchedule)),
+                known => (value, Some(known)),
+            }
         };
-        let equals = if value.is_empty() { "" } else { "=" };
-        format!("kubectl taint node NODE {key}{equals}{}:{effect}", shown(value))
+        let value = is_label_value(value).then(|| value.to_owned());
+        TalosSetting { kind: self.kind, key: self.key.clone(), value, effect, role }
     }
 }

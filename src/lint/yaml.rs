@@ -5,15 +5,29 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Span};
 
-use super::{Place, Problem, Refuser};
+use super::{Flaw, Place, Problem, Refuser};
 
 const DEPTH_LIMIT: usize = 100;
 /// How many bytes aliases may stand for, beyond the size of the text itself.
 const ALIAS_LIMIT: usize = 1 << 20;
 /// Text copied from a web page is full of them, and they look like spaces.
 pub(super) const NO_BREAK_SPACE: char = '\u{a0}';
-pub(super) const SPACE_MEND: &str = "replace the no-break spaces (U+00A0) with plain ones";
-pub(super) const TEMPLATE_MEND: &str = "if this is a template, lint what it renders: helm template . | nodegate lint -";
+
+/// The likeliest cause of a mistake in the syntax.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SyntaxHint {
+    MarkdownFence,
+    NoBreakSpace,
+    Template,
+    Tab,
+    Encoding,
+    OpenQuote,
+    OpenBracket,
+    Comment,
+    Colon,
+    Indentation,
+}
 
 #[derive(Clone, Debug)]
 pub struct Yaml {
@@ -131,9 +145,8 @@ pub(super) fn stray_tab(text: &str, document: &Yaml) -> Option<Problem> {
     let mut at = document.place.span.start;
     for (line, content) in (document.place.line..).zip(lines) {
         if content.starts_with('\t') && content.trim_start().chars().next().is_none_or(|first| first == '#') {
-            let problem = Problem::error("stray-tab", "kubectl refuses a line that starts with a tab");
             let place = Place { span: at..at + 1, line, column: 1 };
-            return Some(problem.mend("remove the tab").at(&place).refused_by(Refuser::ApiServer));
+            return Some(Problem::error(Flaw::StrayTab).at(&place).refused_by(Refuser::ApiServer));
         }
         at += content.len();
     }
@@ -164,18 +177,17 @@ impl<'a> Builder<'a> {
             }
         };
         let place = self.place(span.start, span.end);
-        let too_much = |what: String| Box::new(Problem::error("too-large", what).at(&place));
+        let too_much = |flaw| Box::new(Problem::error(flaw).at(&place));
         if depth > DEPTH_LIMIT {
-            return Err(too_much(format!("this is nested more than {DEPTH_LIMIT} deep")));
+            return Err(too_much(Flaw::TooDeep { limit: DEPTH_LIMIT }));
         }
         let (anchor, weight_before) = (event.anchor_id(), self.weight);
         self.weight += 1;
         let value = match event {
             Event::Alias(id) => {
-                let (node, weight) =
-                    self.anchors.get(&id).ok_or_else(|| too_much("this alias contains itself".into()))?;
+                let (node, weight) = self.anchors.get(&id).ok_or_else(|| too_much(Flaw::AliasCycle))?;
                 let room = self.alias_room.checked_sub(*weight);
-                self.alias_room = room.ok_or_else(|| too_much("aliases add more than 1 MiB to this text".into()))?;
+                self.alias_room = room.ok_or_else(|| too_much(Flaw::AliasesTooLarge))?;
                 self.weight += weight;
                 node.value.clone()
             }
@@ -217,20 +229,20 @@ impl<'a> Builder<'a> {
         }
         let line = self.text.lines().nth(place.line - 1).unwrap_or_default();
         let nearby = || self.text.lines().skip(place.line.saturating_sub(2)).take(2);
-        let mend = match error.kind() {
-            _ if line.trim_start().starts_with("```") => "remove the Markdown fence",
-            _ if nearby().any(|line| line.contains(NO_BREAK_SPACE)) => SPACE_MEND,
-            _ if line.contains("{{") => TEMPLATE_MEND,
-            _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
-            _ if self.text.contains('\0') => "save the file as UTF-8",
-            ErrorKind::UnclosedQuotedScalar | ErrorKind::InvalidQuotedScalarIndent => "close the quote",
-            ErrorKind::UnclosedFlowCollection { .. } => "close the bracket",
-            ErrorKind::CommentNotSeparated => "put a space before the #",
-            ErrorKind::SimpleKeyExpected => "write it as `key: value`, with a space after the colon",
-            _ => "check the indentation and the colons, on this line and the one above",
+        let hint = match error.kind() {
+            _ if line.trim_start().starts_with("```") => SyntaxHint::MarkdownFence,
+            _ if nearby().any(|line| line.contains(NO_BREAK_SPACE)) => SyntaxHint::NoBreakSpace,
+            _ if line.contains("{{") => SyntaxHint::Template,
+            _ if line.trim_start_matches(' ').starts_with('\t') => SyntaxHint::Tab,
+            _ if self.text.contains('\0') => SyntaxHint::Encoding,
+            ErrorKind::UnclosedQuotedScalar | ErrorKind::InvalidQuotedScalarIndent => SyntaxHint::OpenQuote,
+            ErrorKind::UnclosedFlowCollection { .. } => SyntaxHint::OpenBracket,
+            ErrorKind::CommentNotSeparated => SyntaxHint::Comment,
+            ErrorKind::SimpleKeyExpected => SyntaxHint::Colon,
+            _ => SyntaxHint::Indentation,
         };
-        let problem = Problem::error("syntax", format!("this is not valid YAML: {}", error.info()));
-        Box::new(problem.mend(mend).at(&place).refused_by(Refuser::ApiServer))
+        let problem = Problem::error(Flaw::Syntax { cause: error.info().to_string(), hint });
+        Box::new(problem.at(&place).refused_by(Refuser::ApiServer))
     }
 }
 

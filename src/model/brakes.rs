@@ -20,8 +20,15 @@ pub struct Brakes {
     pub stale_after: Option<TimeDelta>,
     /// Nodes that are released until a time.
     pub exempt: BTreeMap<Str, Time>,
-    /// Annotation and cause. While there is one, the rule adds no taint.
-    pub malformed: Vec<(&'static str, String)>,
+    /// While there is one, the rule adds no taint.
+    pub malformed: Vec<MalformedBrake>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, thiserror::Error)]
+#[error("{annotation}: {cause}")]
+pub struct MalformedBrake {
+    pub annotation: &'static str,
+    pub cause: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -64,13 +71,16 @@ impl Brakes {
                     .and_then(|span| if span.is_zero() { Err("it must be above zero".into()) } else { Ok(span) })
                     .map(|span| brakes.stale_after = Some(span)),
             };
-            brakes.malformed.extend(outcome.err().map(|cause| (key, cause)));
+            brakes.malformed.extend(outcome.err().map(|cause| MalformedBrake { annotation: key, cause }));
         }
         let entries = annotations.get(EXEMPT).into_iter().flat_map(|list| list.split([',', '\n'])).map(str::trim);
         for entry in entries.filter(|entry| !entry.is_empty()) {
             match entry.split_once('=').map(|(node, until)| (node.trim(), until.trim().parse())) {
                 Some((node, Ok(until))) if is_subdomain(node) => _ = brakes.exempt.insert(node.into(), until),
-                _ => brakes.malformed.push((EXEMPT, format!("{entry:?} is not like node-1=2030-01-31T12:00:00Z"))),
+                _ => brakes.malformed.push(MalformedBrake {
+                    annotation: EXEMPT,
+                    cause: format!("{entry:?} is not like node-1=2030-01-31T12:00:00Z"),
+                }),
             }
         }
         brakes

@@ -100,7 +100,7 @@ fn completions_come_from_the_cluster_with_counts() {
 #[test]
 fn a_whole_rule_can_be_written_by_completion() {
     let mut desk = Desk::with("");
-    assert_eq!(desk.editor.problems()[0].kind, "no-rule");
+    assert_eq!(desk.editor.problems()[0].kind().to_string(), "no-rule");
     desk.keys("api<tab><tab><enter>ki<tab><tab><enter>me<tab>na<tab>csi<enter><backspace>sp<tab>");
     desk.keys("conditions<tab>ty<tab>csi<tab><enter>req<tab><tab><enter><backspace><backspace>");
     desk.keys("ta<tab>k<tab><tab>csi<enter>e<tab>NoS<tab><enter><backspace>enf<tab>co<tab><enter>d<tab><tab><enter>");
@@ -193,7 +193,7 @@ fn too_much_text_is_turned_down_and_nothing_is_lost() {
     assert!(desk.screen().contains("not changed") && !desk.editor.is_modified());
     desk.editor.set_text(huge.clone());
     assert_eq!(desk.keys("x<backspace><enter>").editor.text(), huge);
-    assert_eq!(desk.editor.problems()[0].kind, "too-large");
+    assert_eq!(desk.editor.problems()[0].kind().to_string(), "too-large");
     assert_eq!(desk.keys("<undo>").editor.text(), PLAIN);
 }
 

@@ -46,6 +46,7 @@ async fn exit_codes_and_json_serve_ci() {
     let run = lint(&files, &["-", "-o", "json", "--fail-on", "warning"]).await;
     let report = run.json();
     let expected = json!({"kind": "no-execute", "severity": "warning", "line": 11, "column": 13, "nodes": []});
+    assert_eq!(report["findings"][0]["facts"], json!({"flaw": "no-execute", "unbraked": true}));
     assert_eq!((run.code, &report["findings"][0]), (1, &support::merged(report["findings"][0].clone(), expected)));
 
     let Finished { code, out, err } = lint(&files, &["gone.yaml", "latin.yaml", "a.yaml", "--fail-on", "never"]).await;

@@ -21,7 +21,7 @@ pub fn server_refuses(reading: &Reading) -> bool {
 fn summary(problems: &[Problem]) -> String {
     let line = |problem: &Problem| {
         let place = problem.place.clone().unwrap_or_default();
-        format!("{}:{} {} {}: {problem}\n", place.line, place.column, problem.severity, problem.kind)
+        format!("{}:{} {} {}: {problem}\n", place.line, place.column, problem.severity, problem.kind())
     };
     problems.iter().map(line).collect()
 }
@@ -102,7 +102,7 @@ fn places_each_slip_and_says_how_to_mend_it() {
     ];
     let said = slips.map(|(from, to)| {
         let problems = lint(&plain_with(from, to)).problems;
-        assert!(!problems.is_empty() && problems.iter().all(|problem| problem.mend.is_some()), "{to}");
+        assert!(!problems.is_empty() && problems.iter().all(|problem| problem.fix().is_some()), "{to}");
         format!("# {to:?}\n{}", summary(&problems))
     });
     insta::assert_snapshot!(said.concat());
@@ -148,7 +148,9 @@ fn finds_the_same_rule_however_it_is_written() {
 #[test]
 fn rules_are_held_against_each_other() {
     let second = plain_with("name: disk", "name: other");
-    let kinds = |reading: Reading| reading.problems.iter().map(|it| (it.kind, it.severity)).collect::<Vec<_>>();
+    let kinds = |reading: Reading| {
+        reading.problems.iter().map(|problem| (<&str>::from(problem.kind()), problem.severity)).collect::<Vec<_>>()
+    };
     let after_plain = |text: &str| kinds(lint(&format!("{PLAIN}---\n{text}")));
     assert_eq!(after_plain(PLAIN), [("duplicate", Severity::Error)]);
     assert_eq!(after_plain(&second), [("conflict", Severity::Error)]);
@@ -192,7 +194,7 @@ fn admission_refuses_what_the_webhook_should() {
     ] {
         let rules: Vec<_> = existing.iter().map(|(name, patch)| rule(name, patch)).collect();
         let problems = admission(&rule("a", new), rules.iter());
-        let said: String = problems.iter().map(|problem| format!("{} {}", problem.severity, problem.kind)).collect();
+        let said: String = problems.iter().map(|problem| format!("{} {}", problem.severity, problem.kind())).collect();
         assert_eq!(said, expected, "{new} beside {existing:?}");
     }
 }
@@ -201,7 +203,7 @@ fn admission_refuses_what_the_webhook_should() {
 fn refuses_past_its_limits() {
     let doubling: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     for text in [format!("a0: &a0 x\n{doubling}"), "- ".repeat(150) + "x", "&a [*a]".into()] {
-        assert_eq!(lint(&text).problems[0].kind, "too-large", "{text}");
+        assert_eq!(lint(&text).problems[0].kind().to_string(), "too-large", "{text}");
     }
     let unknown: String = (0..1100).map(|n| format!("f{n}: 1\n")).collect();
     assert_eq!(lint(&format!("{PLAIN}{unknown}")).problems.len(), PROBLEM_LIMIT + 1);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nodegate::analysis::FindingKind;
+use nodegate::{analysis::FindingKind, lint::ProblemKind};
 use strum::IntoEnumIterator;
 
 /// The words in backticks in the first column of the page's tables of kinds.
@@ -16,4 +16,12 @@ fn kinds_in(page: &str) -> BTreeSet<&str> {
 fn the_manual_lists_every_kind_of_finding() {
     let listed = &kinds_in(include_str!("../../docs/triage.md")) | &kinds_in(include_str!("../../docs/labels.md"));
     assert_eq!(listed, FindingKind::iter().map(FindingKind::name).collect());
+}
+
+#[test]
+fn the_manual_lists_every_kind_of_lint_problem() {
+    // These have no name that a user sees.
+    let of_the_editor = [ProblemKind::NoRule, ProblemKind::Server, ProblemKind::Cluster];
+    let kinds = ProblemKind::iter().filter(|kind| !of_the_editor.contains(kind));
+    assert_eq!(kinds_in(include_str!("../../docs/rules.md")), kinds.map(<&str>::from).collect());
 }

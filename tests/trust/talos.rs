@@ -9,7 +9,7 @@ fn lint(text: &str) -> Vec<Problem> {
 }
 
 fn verdict(text: &str) -> String {
-    lint(text).iter().map(|problem| format!("{} {}", problem.severity, problem.kind)).collect::<Vec<_>>().join("; ")
+    lint(text).iter().map(|problem| format!("{} {}", problem.severity, problem.kind())).collect::<Vec<_>>().join("; ")
 }
 
 #[test]
@@ -55,7 +55,8 @@ fn json_patches_are_read_and_fixes_are_kubectl_commands() {
 - {op: replace, path: /machine/nodeTaints, value: {a: 'db:NoExecute', b: PreferNoSchedule, c: '$(id):'}}
 ";
     let problems = lint(patch);
-    let commands: Vec<_> = problems.iter().map(|one| one.mend.as_ref().unwrap().split_once(": ").unwrap().1).collect();
+    let commands: Vec<_> =
+        problems.iter().map(|one| one.fix().unwrap().split_once(": ").unwrap().1.to_owned()).collect();
     assert_eq!(
         commands,
         [

@@ -44,7 +44,7 @@ pub enum LockedOutBy {
 struct Case<'a> {
     lock: Lock<'a>,
     nodes: Vec<&'a Node>,
-    /// From all nodes, so that one fix mends them all.
+    /// From all nodes, so that one fix covers them all.
     blocking: Vec<BlockingTaint<'a>>,
 }
 

@@ -27,10 +27,10 @@ pub(super) fn defects(&RuleScope { cluster, rule, .. }: &RuleScope) -> Vec<Findi
     if let Some(defect) = rule.defect.clone() {
         found.push(Finding::new(Severity::Error, Facts::BrokenRule { defect }));
     }
-    for (annotation, cause) in rule.brakes.malformed.clone() {
+    for brake in rule.brakes.malformed.clone() {
         // A list of exemptions can have several bad entries.
-        let about = About::Name(format!("{annotation} {cause}").into());
-        found.push(Finding::new(Severity::Error, Facts::MalformedBrake { annotation, cause }).about(about));
+        let about = About::Name(brake.to_string().into());
+        found.push(Finding::new(Severity::Error, Facts::MalformedBrake(brake)).about(about));
     }
     for (annotation, meant) in lint::unknown_annotations(rule) {
         let facts = Facts::UnknownAnnotation { annotation: annotation.clone(), meant };

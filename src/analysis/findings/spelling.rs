@@ -1,6 +1,6 @@
-//! Whether one name is a typo for another.
+//! Whether one condition is a typo for another. It is stricter than `suggest`, as a wrong guess here ends up in a rule.
 
-use crate::analysis::reporters::KUBELET_CONDITIONS;
+use crate::{analysis::reporters::KUBELET_CONDITIONS, model::keystrokes};
 
 /// Ordered from nearest to farthest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ pub fn similarity(wanted: &str, found: &str) -> Option<Similarity> {
     }
     // A shared ending says nothing: CNIReady is no typo for CSIReady.
     let (a, b) = a.strip_suffix("ready").zip(b.strip_suffix("ready")).unwrap_or((&a, &b));
-    let distance = strsim::osa_distance(a, b);
+    let distance = keystrokes(a, b);
     let swapped = distance == 1 && sorted(a) == sorted(b);
     (swapped || distance <= (a.len().max(b.len()) / 4).min(2)).then_some(Similarity::Typo(distance))
 }

@@ -47,8 +47,10 @@ pub struct Usage {
     /// On the nodes where the key is flagged.
     pub placed: Placed,
     /// The kinds that could use it too, and that were not read.
+    #[serde(skip)]
     pub unread: Vec<Kind>,
     /// On one of those nodes Talos manages it, and would put it back.
+    #[serde(skip)]
     pub talos_owned: bool,
 }
 

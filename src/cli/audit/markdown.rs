@@ -93,7 +93,7 @@ fn fenced(language: &str, text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{code, escape, fenced};
 
     #[test]
     fn text_cannot_become_markup() {

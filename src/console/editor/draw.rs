@@ -192,10 +192,10 @@ impl Editor {
             lines.push(Line::from_iter([
                 palette.mark(problem.severity),
                 Span::styled(place, palette.quiet),
-                Span::styled(format!(" {}", printable(&problem.message)), palette.text),
+                Span::styled(format!(" {}", printable(&problem.message())), palette.text),
             ]));
             lines.extend(
-                problem.mend.iter().map(|fix| Line::styled(format!("  fix: {}", printable(fix)), palette.good)),
+                problem.fix().iter().map(|fix| Line::styled(format!("  fix: {}", printable(fix)), palette.good)),
             );
         }
         lines

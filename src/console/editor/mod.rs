@@ -19,7 +19,6 @@ pub use drafts::{Draft, Drafts};
 pub use draw::Palette;
 pub use external::Handover;
 pub use save::{FileText, Overwrite, Save, SaveOutcome};
-pub use server::KIND as FROM_SERVER;
 pub use texts::{TEMPLATES, text_for_node, text_of_rule};
 pub use vocabulary::Vocabulary;
 
@@ -28,12 +27,9 @@ use self::{
     complete::Completion,
 };
 use crate::{
-    lint::{self, Problem},
-    model::{RULE_KIND, Rule},
+    lint::{self, Flaw, Problem, ProblemKind},
+    model::Rule,
 };
-
-/// The kind of the problems for [`Editor::show_cluster`].
-pub const FROM_CLUSTER: &str = "cluster";
 
 /// Where the text came from.
 #[derive(Clone, Debug, PartialEq)]
@@ -233,7 +229,7 @@ impl Editor {
     /// The server's warnings, or its refusal. They stay among the problems until the text changes.
     pub fn show_server(&mut self, answer: Result<Vec<String>, String>) {
         let first_line = self.document().map_or(0, |(line, _)| *line);
-        self.problems.retain(|problem| problem.kind != server::KIND);
+        self.problems.retain(|problem| problem.kind() != ProblemKind::Server);
         self.problems.extend(server::problems(self.buffer.text(), first_line + 1, &answer));
         self.problems.sort_by_key(start_of);
         self.notice = answer.is_ok().then(|| "the server accepts this rule".into());
@@ -241,12 +237,12 @@ impl Editor {
 
     /// What only the cluster shows to be wrong with [`rule`](Self::rule), in place of what it showed before.
     pub fn show_cluster(&mut self, doubts: &[Problem]) {
-        let shown = self.problems.iter().filter(|problem| problem.kind == FROM_CLUSTER);
+        let shown = self.problems.iter().filter(|problem| problem.kind() == ProblemKind::Cluster);
         if shown.clone().count() != doubts.len()
-            || !shown.clone().all(|old| doubts.iter().any(|new| new.message == old.message))
+            || !shown.clone().all(|old| doubts.iter().any(|new| new.flaw == old.flaw))
         {
             let first_line = self.document().map_or(0, |(line, _)| *line);
-            self.problems.retain(|problem| problem.kind != FROM_CLUSTER);
+            self.problems.retain(|problem| problem.kind() != ProblemKind::Cluster);
             self.problems.extend(server::placed(self.buffer.text(), first_line + 1, doubts.to_vec()));
             self.problems.sort_by_key(start_of);
         }
@@ -264,16 +260,18 @@ impl Editor {
 
     fn reread(&mut self) {
         let mut reading = if self.buffer.is_too_large() {
-            let problem = Problem::error("too-large", format!("the editor takes at most {}", buffer::LIMITS));
-            lint::Reading { problems: vec![problem.mend("put the rule in a file of its own")], ..Default::default() }
+            let problem = Problem::error(Flaw::TooLargeToEdit { limits: buffer::LIMITS });
+            lint::Reading { problems: vec![problem], ..Default::default() }
         } else {
             lint::read_rules(self.buffer.text())
         };
         if reading.found == 0 && reading.problems.is_empty() {
-            let problem = Problem::error("no-rule", "there is no rule here");
-            reading.problems.push(problem.mend(format!("a rule has the line `kind: {RULE_KIND}`")));
+            reading.problems.push(Problem::error(Flaw::NoRule));
         }
-        let parses = !reading.problems.iter().any(|problem| matches!(problem.kind, "syntax" | "too-large"));
+        let parses = !reading
+            .problems
+            .iter()
+            .any(|problem| matches!(problem.kind(), ProblemKind::Syntax | ProblemKind::TooLarge));
         let rules: Vec<_> = reading.rules.into_iter().map(Arc::new).collect();
         let outline = if parses { reading.outline } else { vec![] };
         self.rules =

@@ -1,27 +1,23 @@
 //! Finds the lines that an API server's warnings and refusals are about.
 
 use crate::{
-    lint::{Problem, yaml},
+    lint::{Flaw, Problem, yaml},
     model::Severity,
 };
 
-pub const KIND: &str = "server";
 const ROOTS: [&str; 2] = ["spec.", "metadata."];
 
 /// The rule that was sent starts on `line`, from 1.
 pub fn problems(text: &str, line: usize, answer: &Result<Vec<String>, String>) -> Vec<Problem> {
-    let (severity, verb, messages) = match answer {
-        Ok(warnings) => (Severity::Warning, "warns", warnings.iter().map(String::as_str).collect()),
-        Err(refusal) => (Severity::Error, "refuses it", causes(refusal)),
+    let (severity, messages) = match answer {
+        Ok(warnings) => (Severity::Warning, warnings.iter().map(String::as_str).collect()),
+        Err(refusal) => (Severity::Error, causes(refusal)),
     };
     let problems = messages.into_iter().map(|message| {
         let field = field_in(message);
-        let problem = Problem::new(KIND, severity, format!("the server {verb}: {message}")).field(field);
-        if field == "metadata.name" && message.ends_with("already exists") {
-            problem.mend("choose another name, or edit that rule")
-        } else {
-            problem
-        }
+        let name_taken = field == "metadata.name" && message.ends_with("already exists");
+        Problem::new(severity, Flaw::Server { message: message.into(), refuses: answer.is_err(), name_taken })
+            .field(field)
     });
     placed(text, line, problems)
 }

@@ -34,7 +34,7 @@ pub enum Topic {
     Help,
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Sheet {
     pub title: String,
     pub remarks: Vec<Remark>,

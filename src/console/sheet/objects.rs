@@ -3,9 +3,9 @@
 use super::{NAMES_SHOWN, Sheet};
 use crate::{
     analysis::{self, BlastRadius, Facts, Scenario},
-    console::{editor::FROM_CLUSTER, item::stance},
+    console::item::stance,
     gate::{checks, outcome},
-    lint::Problem,
+    lint::{Flaw, Problem},
     model::{
         Cluster, HOLD_AFTER, MAX_HELD, Node, Policy, RELEASE_AFTER, Rule, STALE_AFTER, Severity, Software, Str, Time,
         age, count, printable, some_of,
@@ -98,7 +98,7 @@ fn brakes(rule: &Rule, now: Time) -> impl Iterator<Item = (String, Tone)> {
     let exempt = rule.brakes.exempt.iter().filter(move |(_, until)| now < **until);
     let exempt =
         exempt.map(move |(node, until)| (format!("{node} is exempt for {}", age(*until - now)), Tone::Warning));
-    let malformed = rule.brakes.malformed.iter().map(|(key, cause)| (format!("{key}: {cause}"), Tone::Bad));
+    let malformed = rule.brakes.malformed.iter().map(|brake| (brake.to_string(), Tone::Bad));
     malformed.chain(set).chain(exempt.take(NAMES_SHOWN))
 }
 
@@ -132,5 +132,5 @@ fn doubt(rule: &Rule, finding: &FindingReport) -> Option<Problem> {
         }
         _ => return None,
     };
-    Some(Problem::warning(FROM_CLUSTER, &finding.message).field(field))
+    Some(Problem::warning(Flaw::Cluster { message: finding.message.clone() }).field(field))
 }

@@ -8,6 +8,7 @@ use crate::{
         editor::{Editor, FileText, Vocabulary},
         sheet::Topic,
     },
+    lint::ProblemKind,
     model::Rule,
 };
 
@@ -33,7 +34,7 @@ pub struct Editing {
 impl Editing {
     /// The rule to preview. A label whose value is not typed yet would be dropped, and the rule select too much.
     pub fn rule(&self) -> Option<Arc<Rule>> {
-        let lacks_value = self.editor.problems().iter().any(|problem| problem.kind == "no-value");
+        let lacks_value = self.editor.problems().iter().any(|problem| problem.kind() == ProblemKind::NoValue);
         if lacks_value { None } else { self.editor.rule() }
     }
 

@@ -26,6 +26,7 @@ use crate::{
         },
         views::rules::Rules,
     },
+    lint::ProblemKind,
     model::{Rule, Severity},
     ops::Write,
     report::Tone,
@@ -185,9 +186,9 @@ fn apply(state: &mut State) -> Effects {
     let error = editor
         .problems()
         .iter()
-        .find(|problem| problem.severity == Severity::Error && problem.kind != editor::FROM_SERVER);
+        .find(|problem| problem.severity == Severity::Error && problem.kind() != ProblemKind::Server);
     let obstacle =
-        state.obstacle(Action::Apply).or_else(|| error.map(|error| format!("mend this first: {}", error.message)));
+        state.obstacle(Action::Apply).or_else(|| error.map(|error| format!("mend this first: {}", error.message())));
     let (Some(new), None) = (editor.rule(), &obstacle) else {
         state.say(Tone::Warning, obstacle.unwrap_or_else(|| "there is no rule in this text".into()));
         return vec![];

@@ -64,7 +64,7 @@ pub fn obstacle(cluster: &Cluster, old: &Rule, new: &Rule) -> Option<String> {
     } else if new.spec.dry_run && !old.spec.dry_run {
         Some("a dry run in place of an enforcing rule would release its nodes; try it under another name".into())
     } else {
-        let brake = new.brakes.malformed.first().map(|(key, cause)| format!("{key}: {cause}"));
+        let brake = new.brakes.malformed.first().map(ToString::to_string);
         brake.or_else(|| new.defect.as_ref().map(ToString::to_string))
     }
 }

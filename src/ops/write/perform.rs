@@ -91,7 +91,7 @@ impl Write {
             Self::Exempt(rules, span) => {
                 let now = store.now();
                 for (rule, nodes) in rules {
-                    if rule.brakes.malformed.iter().any(|(key, _)| *key == EXEMPT) {
+                    if rule.brakes.malformed.iter().any(|brake| brake.annotation == EXEMPT) {
                         bail!("{EXEMPT} on {} is malformed; mend it first, so that nothing in it is lost", rule.name);
                     }
                     let mut exempt = rule.brakes.exempt.clone();

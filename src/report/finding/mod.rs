@@ -14,10 +14,11 @@ use super::{
     Remark, Tone,
     kubectl::{self, kubectl},
     labels::name_or_count,
+    problem,
 };
 use crate::{
     analysis::{Evidence, Facts, Finding, trust::Logged},
-    model::{Cluster, Kind, REPORTER, Severity, Str, Time, count, some_of},
+    model::{Cluster, Kind, MalformedBrake, REPORTER, Severity, Str, Time, count, some_of},
 };
 
 /// Texts are raw: whoever shows them makes them printable.
@@ -81,11 +82,11 @@ fn words(finding: &Finding, now: Time) -> Words {
         Facts::Flapping(flapping) => nodes::flapping(flapping, rule),
 
         Facts::BrokenRule { defect } => rules::broken(defect, rule),
-        Facts::MalformedBrake { annotation, cause } => {
+        Facts::MalformedBrake(MalformedBrake { annotation, cause }) => {
             Words::new(format!("{annotation} is malformed, so the rule adds no taint: {cause}")).fix(edit_rule())
         }
         Facts::UnknownAnnotation { annotation, meant } => {
-            let fix = meant.map_or("remove it".into(), |meant| format!("write nodegate/{meant}"));
+            let fix = problem::annotation_fix(*meant);
             Words::new(format!("the annotation {annotation} has no effect: {fix}")).fix(edit_rule())
         }
         Facts::MissingReporter { name } => {
@@ -97,7 +98,7 @@ fn words(finding: &Finding, now: Time) -> Words {
         Facts::HoldsMost { held, selected } => {
             Words::new(format!("enforcing it holds {held} of {}", count(*selected, "selected node")))
         }
-        Facts::Lint { file, problem } => Words::new(super::problem_line(file, problem)),
+        Facts::Lint { file, problem } => Words::new(problem::problem_line(file, problem)),
 
         Facts::Unreadable { resource, objects, cause } => cluster::unreadable(*resource, objects, cause),
         Facts::WriteFailed { node, cause } => Words::new(format!("the controller cannot write to {node}: {cause}"))

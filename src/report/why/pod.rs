@@ -162,7 +162,7 @@ fn not_waiting(explanation: &mut Explanation, cluster: &Cluster, pod: &Pod, now:
     if pod.waiting.is_some() {
         explanation.suggest(kubectl::describe_pod(&pod.key));
     }
-    let Some(node) = pod.node.as_ref().and_then(|name| cluster.nodes.get(name)).filter(|_| pod.is_live()) else {
+    let (true, Some(node)) = (pod.is_live(), pod.node.as_ref().and_then(|name| cluster.nodes.get(name))) else {
         return cause;
     };
     for taint in &node.taints {

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use json_patch::jsonptr::Token;
 use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -75,7 +76,9 @@ impl Body {
         match verb {
             Verb::Create | Verb::Update => return serde_json::from_str(text).ok().map(Self::whole),
             Verb::Patch if is_json_patch => {
-                serde_json::from_str::<Vec<Step>>(text).ok()?.into_iter().for_each(|step| body.step(step));
+                for step in serde_json::from_str::<Vec<Step>>(text).ok()? {
+                    body.step(step);
+                }
             }
             // A heartbeat names neither. An escape could hide them from the search.
             Verb::Patch
@@ -149,7 +152,7 @@ impl Body {
             (["metadata", "managedFields", ..], _) => self.rewrites_owners = true,
             (["metadata", map, key], value) => {
                 let Some(field) = Field::BOTH.into_iter().find(|field| field.map() == *map) else { return };
-                let key = key.replace("~1", "/").replace("~0", "~").into();
+                let key = Token::from_encoded(*key).map_or((*key).into(), |token| Str::from(&*token.decoded()));
                 let value = value.as_ref().map_or(Setting::Copied, setting);
                 self.edits.push(Edit { field, key, value, intent: Intent::Named });
             }

@@ -149,7 +149,7 @@ impl<'a> Event<'a> {
 impl Write<'_> {
     /// The name of the node that wrote, if the writer is one.
     pub fn by_node(&self) -> Option<&str> {
-        self.user.username.strip_prefix("system:node:").filter(|_| self.user.groups.contains(&Group::Nodes))
+        if self.user.groups.contains(&Group::Nodes) { self.user.username.strip_prefix("system:node:") } else { None }
     }
 
     pub fn identity(&self) -> String {
