@@ -46,14 +46,14 @@ pub type QuestionKind = (Discriminant<Question>, Option<TypeId>);
 
 /// Something about the whole cluster that a view wants worked out. The latest is kept in the state, under its type.
 pub trait Survey: Any + Send {
-    fn compute(facts: &Facts) -> Self;
+    fn compute(snapshot: &Snapshot) -> Self;
 }
 
 /// Computes one type of [`Survey`].
 #[derive(Clone, Debug)]
 pub struct Surveyor {
     survey: TypeId,
-    compute: fn(&Facts) -> Box<dyn Any + Send>,
+    compute: fn(&Snapshot) -> Box<dyn Any + Send>,
 }
 
 impl PartialEq for Surveyor {
@@ -64,7 +64,7 @@ impl PartialEq for Surveyor {
 
 /// All that an answer may depend on.
 #[derive(Clone)]
-pub struct Facts {
+pub struct Snapshot {
     pub cluster: Cluster,
     pub trusted_prefixes: Arc<[String]>,
     pub now: Time,
@@ -72,7 +72,7 @@ pub struct Facts {
 
 impl Question {
     pub fn survey<T: Survey>() -> Self {
-        Self::Survey(Surveyor { survey: TypeId::of::<T>(), compute: |facts| Box::new(T::compute(facts)) })
+        Self::Survey(Surveyor { survey: TypeId::of::<T>(), compute: |snapshot| Box::new(T::compute(snapshot)) })
     }
 
     pub fn kind(&self) -> QuestionKind {
@@ -80,14 +80,14 @@ impl Question {
         (discriminant(self), survey)
     }
 
-    pub fn answer(self, facts: &Facts) -> Answer {
-        let Facts { cluster, trusted_prefixes, now } = facts;
+    pub fn answer(self, snapshot: &Snapshot) -> Answer {
+        let Snapshot { cluster, trusted_prefixes, now } = snapshot;
         match self {
             Self::Findings => {
                 let findings = analysis::all_findings(cluster, trusted_prefixes, *now).into_iter();
                 Answer::Findings(findings.map(|finding| (finding.id(), report::describe(finding, *now))).collect())
             }
-            Self::Survey(surveyor) => Answer::Survey((surveyor.compute)(facts)),
+            Self::Survey(surveyor) => Answer::Survey((surveyor.compute)(snapshot)),
             Self::Vocabulary => Answer::Vocabulary(Vocabulary::of(cluster)),
             Self::Rollout(written) => {
                 let is_written = |rule: &Rule| rule.brakes == written.brakes && !rule.needs_replacement_by(&written);

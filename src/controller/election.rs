@@ -60,6 +60,8 @@ impl Elector {
     /// given up, but not before `may_land_until`.
     pub async fn acquire(&mut self, may_land_until: Option<Instant>, announce: &impl Fn(Role)) -> Term {
         loop {
+            // After an outage, the resourceVersion that we wrote may be that of another's Lease in a restored etcd.
+            self.written = None;
             let sent = Moment::now(&self.store);
             let cluster = self.store.snapshot();
             if !can_see(&cluster) {

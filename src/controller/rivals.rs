@@ -37,7 +37,8 @@ impl Rivals {
         match self.0.get_mut(&lease.namespace) {
             Some(rival) if lease.holder == *own_identity => rival.ousted = true,
             None if lease.holder == *own_identity => {}
-            Some(rival) if rival.lease.version == lease.version && !rival.ousted => rival.confirmed = asked,
+            // Not the resourceVersion alone: after a restore of etcd, an old number is given to a new renewal.
+            Some(rival) if rival.lease == *lease && !rival.ousted => rival.confirmed = asked,
             _ => {
                 let rival = Rival {
                     lease: lease.clone(),
@@ -89,5 +90,30 @@ impl Rivals {
 impl Rival {
     fn may_land_until(&self) -> Instant {
         self.seen + RENEW_DEADLINE + WRITE_LIFETIME
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn lease(holder: &str, renewed: &str) -> Lease {
+        let metadata = json!({"name": "lease", "namespace": "default", "resourceVersion": "7"});
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": renewed});
+        serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_version_that_comes_again_after_a_restore_is_no_sign_of_death() {
+        let (early, late) = ("2026-01-01T00:00:00.000000Z", "2026-01-01T00:00:16.000000Z");
+        for (holder, renewed, alive) in [("a", early, 0), ("a", late, 1), ("b", early, 1)] {
+            let mut rivals = Rivals::default();
+            rivals.observe(&lease("a", early), "us", Instant::now());
+            tokio::time::advance(LEASE_DURATION).await;
+            rivals.observe(&lease(holder, renewed), "us", Instant::now());
+            assert_eq!(rivals.alive("default").count(), alive, "{holder} at {renewed}");
+        }
     }
 }

@@ -74,7 +74,7 @@ impl Driver {
         for _ in 0..2 {
             effects.extend(settle(&mut self.state));
             for question in self.state.questions() {
-                let answer = question.answer(&self.state.facts());
+                let answer = question.answer(&self.state.snapshot());
                 effects.extend(update(&mut self.state, Message::Answer(answer)));
             }
         }

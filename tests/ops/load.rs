@@ -65,6 +65,16 @@ impl Served {
         served
     }
 
+    /// On a busy machine the watch of rules may lapse for a moment, and a node then joins as it is.
+    async fn await_small_patch(&self, node: &str) {
+        eventually("the node to be held", || async {
+            let answer = self.review(JOIN_PATH, &format!(r#""object":{node}"#)).await;
+            assert_eq!(answer["allowed"], true);
+            answer["patch"].as_str().inspect(|patch| assert!(patch.len() < 1000)).is_some()
+        })
+        .await;
+    }
+
     async fn connect(&self, address: &str) -> std::io::Result<TlsStream<TcpStream>> {
         self.tls.connect("127.0.0.1".try_into().unwrap(), TcpStream::connect(address).await?).await
     }
@@ -192,9 +202,7 @@ async fn a_huge_node_is_held_in_little_memory() {
         (json!({"status": {"conditions": ["@"]}}), many(200_000, r#"{"type":"Gate"}"#)),
         (json!({"status": {"images": ["@"]}}), many(1_400_000, "0")),
     ] {
-        let answer = served.review(JOIN_PATH, &format!(r#""object":{}"#, with(&plain, patch.clone(), &json))).await;
-        assert_eq!(answer["allowed"], true);
-        assert!(answer["patch"].as_str().is_some_and(|patch| patch.len() < 1000), "{patch}");
+        served.await_small_patch(&with(&plain, patch, &json)).await;
     }
     // An error that quoted this would be six times as long.
     let unreadable = with(&plain, json!({"spec": {"taints": "@"}}), &format!(r#""{}""#, "\x7f".repeat(7 << 20)));
@@ -203,7 +211,7 @@ async fn a_huge_node_is_held_in_little_memory() {
     for number in 0..100 {
         let status = format!(r#""{number}{}""#, "x".repeat(1 << 20));
         let node = with(&plain, json!({"status": {"conditions": [{"type": "Gate", "status": "@"}]}}), &status);
-        assert!(served.review(JOIN_PATH, &format!(r#""object":{node}"#)).await["patch"].is_string());
+        served.await_small_patch(&node).await;
     }
     served.assert_it_stayed_small("huge nodes");
 }

@@ -19,7 +19,7 @@ use crate::{
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 /// The controller counts on no request taking 20 s to land.
-const LATEST_LANDING_MILLIS: u64 = 19_000;
+pub const LATEST_LANDING_MILLIS: u64 = 19_000;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Weather {

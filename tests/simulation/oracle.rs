@@ -30,7 +30,9 @@ pub struct Oracle {
     /// When the number of nodes changed, and how many there were then in the east and in both zones.
     census: Vec<(f64, usize, usize)>,
     /// By process: from when it took a Lease to when it last renewed it, unless it has given it up.
-    pub terms: BTreeMap<String, RangeInclusive<f64>>,
+    terms: BTreeMap<String, RangeInclusive<f64>>,
+    /// When etcd was last restored. That takes a Lease back, which a leader that was paused throughout cannot know.
+    pub restored: f64,
     /// Who last sent any other write, and when.
     last_writer: Option<(String, f64)>,
 }
@@ -49,18 +51,20 @@ pub fn check_sender(world: &World, sender: &str, head: &Parts) {
     let (mut oracle, now) = (world.oracle.lock(), world.now());
     let last_writer = oracle.last_writer.replace((sender.into(), now));
     let term = |process: &str| oracle.terms.get(process).filter(|term| now - term.end() <= RENEW_DEADLINE);
+    let known_term = |process: &str| term(process).filter(|term| *term.end() >= oracle.restored);
     if term(sender).is_none() {
         world.violate(format!("{sender} writes without the Lease"));
     } else if let Some((other, at)) = last_writer.filter(|(other, _)| other != sender)
-        && term(&other).is_some_and(|term| *term.start() <= at)
+        && known_term(sender).is_some()
+        && known_term(&other).is_some_and(|term| *term.start() <= at)
     {
         world.violate(format!("{sender} and {other} both write"));
     }
 }
 
 fn note_lease(world: &World, sender: &str, lease: &[u8]) {
-    let (terms, now) = (&mut world.oracle.lock().terms, world.now());
-    let running = terms.remove(sender).filter(|term| now - term.end() <= RENEW_DEADLINE);
+    let (Oracle { terms, restored, .. }, now) = (&mut *world.oracle.lock(), world.now());
+    let running = terms.remove(sender).filter(|term| now - term.end() <= RENEW_DEADLINE && term.end() >= restored);
     if serde_json::from_slice::<Value>(lease).unwrap()["spec"]["holderIdentity"] != "" {
         terms.insert(sender.into(), running.map_or(now, |term| *term.start())..=now);
     }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     fleet::{Fleet, NODE_NAMES, draw_skew},
-    network::{MISHAPS, Weather},
+    network::{LATEST_LANDING_MILLIS, MISHAPS, Mishap, Weather},
     oracle,
     replica::Replica,
     rules::{RULE_NAMES, Rule},
@@ -82,7 +82,8 @@ impl Story {
             35..43 => self.fleet.storm(&world),
             43..63 => self.stir_rule(world.pick(&RULE_NAMES)),
             63..80 => self.change_weather(),
-            80..95 => self.stir_replica(),
+            80..92 => self.stir_replica(),
+            92..95 => self.hand_over_in_a_storm().await,
             95..97 => {
                 world.log(|| "etcd is backed up".into());
                 self.backup = Some(world.server.back_up());
@@ -192,6 +193,33 @@ impl Story {
         }
     }
 
+    /// What makes a hand-over hard, all at once, since chance alone seldom brings it together.
+    async fn hand_over_in_a_storm(&mut self) {
+        let world = self.world.clone();
+        let Some(leader) = self.replicas.iter().position(Replica::is_leading) else { return };
+        let crashes = world.chance(50);
+        world.log(|| format!("{} leaves in a storm; it crashes: {crashes}", self.replicas[leader].name));
+        self.replicas[1 - leader].weather.lock().node_watch_lag = Duration::from_secs(6);
+        {
+            let mut weather = self.replicas[leader].weather.lock();
+            weather.mishap = crashes.then_some((Mishap::LandsLate(LATEST_LANDING_MILLIS), 100));
+            weather.only_node_writes = true;
+        }
+        self.fleet.storm(&world);
+        sleep(Duration::from_millis(50)).await;
+        if crashes {
+            self.replicas[leader].crash();
+        } else {
+            self.replicas[leader].stop();
+        }
+        for name in RULE_NAMES.into_iter().filter(|_| world.chance(60)) {
+            self.delete_rule(name);
+        }
+        // With no heartbeats, each of which would make a late write conflict.
+        sleep(Duration::from_secs(if crashes { 20 } else { 3 })).await;
+        self.replicas[leader].start(&world);
+    }
+
     /// With a restore of etcd, if there is a backup.
     async fn restart_server(&mut self) {
         let world = &self.world;
@@ -202,7 +230,7 @@ impl Story {
             world.log(|| "etcd is restored".into());
             world.server.roll_back(backup);
             world.oracle.lock().rule_changed = RULE_NAMES.map(|name| (name, world.now())).into();
-            world.oracle.lock().terms.clear();
+            world.oracle.lock().restored = world.now();
             oracle::take_census(world);
         }
         *world.uptime.lock() = CancellationToken::new();

@@ -61,10 +61,10 @@ impl Analyst {
                 kind,
                 Lane { question: question.clone(), revision: state.revision, hurried: false, answered: None },
             );
-            let facts = state.facts();
+            let snapshot = state.snapshot();
             self.running.spawn_blocking(move || {
                 let started = Instant::now();
-                let answer = question.answer(&facts);
+                let answer = question.answer(&snapshot);
                 (kind, started.elapsed(), answer)
             });
         }

@@ -9,7 +9,7 @@ use crate::{
     console::{
         Question,
         item::Item,
-        question::Facts,
+        question::Snapshot,
         sheet::{self, Sheet, Topic},
     },
     model::{Cluster, Kind},
@@ -44,8 +44,8 @@ impl State {
         }
     }
 
-    pub fn facts(&self) -> Facts {
-        Facts {
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot {
             cluster: self.cluster.clone(),
             trusted_prefixes: self.settings.trusted_prefixes.clone(),
             now: self.now(),

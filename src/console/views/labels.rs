@@ -10,7 +10,7 @@ use crate::{
         action::ViewName,
         filter::Filter,
         item::Item,
-        question::{Facts, Survey},
+        question::{Snapshot, Survey},
         sheet::Sheet,
         state::Areas,
         theme::Ink,
@@ -35,8 +35,8 @@ const COLUMNS: [Column; 6] = [
 struct Reports(IndexMap<Str, LabelReport>);
 
 impl Survey for Reports {
-    fn compute(facts: &Facts) -> Self {
-        let labels = trust::labels(&facts.cluster, &facts.trusted_prefixes).into_iter();
+    fn compute(snapshot: &Snapshot) -> Self {
+        let labels = trust::labels(&snapshot.cluster, &snapshot.trusted_prefixes).into_iter();
         Self(labels.map(|label| (label.key.clone(), label.into())).collect())
     }
 }

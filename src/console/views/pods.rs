@@ -9,7 +9,7 @@ use crate::{
         action::ViewName,
         filter::Filter,
         item::Item,
-        question::{Facts, Survey},
+        question::{Snapshot, Survey},
         state::Areas,
         theme::Ink,
         widgets::{
@@ -36,9 +36,9 @@ const COLUMNS: [Column; 5] = [
 struct Pending(IndexMap<Str, PendingReport>);
 
 impl Survey for Pending {
-    fn compute(facts: &Facts) -> Self {
+    fn compute(snapshot: &Snapshot) -> Self {
         let key = |pending: &PendingReport| format!("{}/{}", pending.workload.kind, pending.workload.key).into();
-        let workloads = pending_reports(&facts.cluster, facts.now).into_iter();
+        let workloads = pending_reports(&snapshot.cluster, snapshot.now).into_iter();
         Self(workloads.map(|pending| (key(&pending), pending)).collect())
     }
 }

@@ -13,7 +13,7 @@ use crate::{
         filter::Filter,
         fleet::{RuleProgress, SAMPLES},
         item::{Item, stance},
-        question::{Facts, Survey},
+        question::{Snapshot, Survey},
         state::Areas,
         theme::Ink,
         widgets::{
@@ -39,7 +39,7 @@ const COLUMNS: [Column; 8] = [
 pub struct DryRuns(HashMap<Str, String>);
 
 impl Survey for DryRuns {
-    fn compute(Facts { cluster, now, .. }: &Facts) -> Self {
+    fn compute(Snapshot { cluster, now, .. }: &Snapshot) -> Self {
         let dry_runs = cluster.rules.values().filter(|rule| rule.spec.dry_run);
         let summary = |rule| analysis::blast_radius(cluster, rule, Scenario::Now, *now).summary();
         Self(dry_runs.map(|rule| (rule.name.clone(), summary(rule))).collect())

@@ -15,7 +15,7 @@ use crate::{
     console::{
         State,
         fleet::{HealthCounts, NodeHealth},
-        question::{Facts, Survey},
+        question::{Snapshot, Survey},
         theme::Ink,
     },
     model::{age, count},
@@ -25,8 +25,8 @@ use crate::{
 pub struct Bootstrap(Option<BootstrapTime>);
 
 impl Survey for Bootstrap {
-    fn compute(facts: &Facts) -> Self {
-        Self(analysis::bootstrap_time(&facts.cluster, facts.now))
+    fn compute(snapshot: &Snapshot) -> Self {
+        Self(analysis::bootstrap_time(&snapshot.cluster, snapshot.now))
     }
 }
 
