@@ -68,8 +68,11 @@ fn parse_headless(origin: &str, text: &str) -> Result<Config> {
         let report = mistake(origin, &text, offset, error.message());
         let start = text[..offset].rfind('\n').map_or(0, |at| at + 1);
         let end = text[offset..].find('\n').map_or(text.len(), |length| offset + length);
-        let key = text[start..end].split(['=', ':']).next().unwrap_or_default().trim();
-        if !CONSOLE_SETTINGS.iter().any(|setting| strsim::damerau_levenshtein(key, setting) <= 2) {
+        let is_console_setting =
+            |key: &str| CONSOLE_SETTINGS.iter().any(|setting| strsim::damerau_levenshtein(key.trim(), setting) <= 2);
+        // With a further `=` or a list, the line may hold another setting too.
+        let parts: Vec<_> = text[start..end].split(['=', ':', '[']).collect();
+        if !matches!(parts[..], [key] | [key, _] if is_console_setting(key)) {
             return Err(report);
         }
         tracing::warn!("{report}");
@@ -151,7 +154,13 @@ mod tests {
             let text = format!("{typo}\nreadonly-contexts = ['prod']");
             assert_eq!(parse_headless("config.toml", &text).unwrap().readonly_contexts, ["prod"], "{typo}");
         }
-        for fault in ["readonly-context = ['prod']", "readonly-contexts = 'prod'", "readonly-contexts = ['a'"] {
+        for fault in [
+            "readonly-context = ['prod']",
+            "readonly-contexts = 'prod'",
+            "readonly-contexts = ['a'",
+            "theme = 'mono', readonly-contexts = ['prod']",
+            "theme = 'mono' trusted-prefixes ['a']",
+        ] {
             let error = parse_headless("config.toml", &format!("tehme = 'x'\n{fault}")).unwrap_err();
             assert!(error.to_string().starts_with("config.toml:2: "), "{error}");
         }

@@ -99,7 +99,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     if args.audit_log.iter().chain(&globals.from).filter(|path| *path == "-").count() > 1 {
         bail!("standard input can be read only once, and - is given more than once");
     }
-    let trusted_prefixes = [Config::load()?.trusted_prefixes, args.trusted_prefix.clone()].concat();
+    let trusted_prefixes = [Config::load_headless()?.trusted_prefixes, args.trusted_prefix.clone()].concat();
     let (subject, cluster, guards) = look(&args, globals).await?;
     let mut trail = AuditTrail::new(&cluster, &trusted_prefixes);
     let logs = args.audit_log.iter().map(|path| read(path, &mut trail)).collect::<Result<Vec<_>>>()?;

@@ -69,6 +69,7 @@ pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: 
             }
         }
     }
+    findings.extend(impact.holds_most.clone());
     let findings = describe_all(analysis::worst_first(findings), now);
     match output {
         Format::Json => {

@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { output, fail_on }: Args, globals: &Globals) -> Result<ExitCode> {
-    let trusted = Config::load()?.trusted_prefixes;
+    let trusted = Config::load_headless()?.trusted_prefixes;
     let cluster = report::whole_cluster(globals).await?;
     let now = report::now(&cluster);
     let findings = describe_all(analysis::all_findings(&cluster, &trusted, now), now);

@@ -56,7 +56,7 @@ impl FromStr for Subject {
 }
 
 pub async fn run(Args { subject, output, fail_on }: Args, globals: &Globals) -> Result<ExitCode> {
-    let trusted = Config::load()?.trusted_prefixes;
+    let trusted = Config::load_headless()?.trusted_prefixes;
     let cluster = report::whole_cluster(globals).await?;
     let now = report::now(&cluster);
     let (mut fields, mut remarks, fix, nodes) = match &subject {

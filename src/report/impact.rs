@@ -57,7 +57,11 @@ impl BlastRadius {
         if let Some(pods @ 1..) = self.pods.as_ref().map(|pods| pods.maybe().count()) {
             effects.push(format!("put {} at risk", count(pods, "pod")));
         }
-        if effects.is_empty() { "would change nothing".into() } else { format!("would {}", effects.join(", ")) }
+        match (effects.is_empty(), self.needs_replacement) {
+            (true, true) => "would replace the rule, and change no node".into(),
+            (true, false) => "would change nothing".into(),
+            (false, _) => format!("would {}", effects.join(", ")),
+        }
     }
 
     pub fn remarks(&self) -> Vec<Remark> {

@@ -36,6 +36,15 @@ async fn set_taints(api: &Json, node: &str, taints: &[Value]) {
     api.merge_patch(&format!("{NODES}/{node}"), &json!({"spec": {"taints": taints}})).await;
 }
 
+/// Nearly full and softly tainted, so that every other score favours the broken nodes.
+async fn add_busy_node(api: &Json, name: &str) {
+    let soft = json!({"spec": {"taints": [taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")]}});
+    api.add_node(&merged(node(name, &[], &[]), soft)).await;
+    let mut busy = pod(name, name, "busy");
+    busy["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": "15", "memory": "60Gi"});
+    api.create(PODS, &busy).await;
+}
+
 #[tokio::test]
 async fn they_keep_off_broken_nodes_and_one_runs_when_every_node_is_held() {
     let plane = ControlPlane::with(Options { scheduler: true, controllers: true, ..Options::default() }).await;
@@ -55,14 +64,9 @@ async fn they_keep_off_broken_nodes_and_one_runs_when_every_node_is_held() {
         api.add_node(&merged(node(&format!("broken-{number}"), &[], &[]), spec)).await;
     }
     api.add_node(&merged(node("cordoned", &[], &[]), json!({"spec": {"unschedulable": true}}))).await;
-    // The good nodes are nearly full and softly tainted, so that every other score favours the broken ones.
     let good = ["good-1", "good-2"];
     for name in good {
-        let soft = json!({"spec": {"taints": [taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")]}});
-        api.add_node(&merged(node(name, &[], &[]), soft)).await;
-        let mut busy = pod(name, name, "busy");
-        busy["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": "15", "memory": "60Gi"});
-        api.create(PODS, &busy).await;
+        add_busy_node(&api, name).await;
     }
 
     run(&plane.kubeconfig(), &INSTALL, "").await.said("nodegate-fallback created");
@@ -86,8 +90,10 @@ async fn they_keep_off_broken_nodes_and_one_runs_when_every_node_is_held() {
         "metadata": {"namespace": "kube-system", "labels": {"k8s-app": "kube-dns"}},
         "spec": {"tolerations": [{"operator": "Exists"}]},
     });
-    api.create(&pods_in("kube-system"), &merged(pod("dns", "good-2", "dns"), dns)).await;
-    for name in good {
+    // On a node of its own: the fallback avoids its own last copy, which the scheduler may still see.
+    add_busy_node(&api, "good-3").await;
+    api.create(&pods_in("kube-system"), &merged(pod("dns", "good-3", "dns"), dns)).await;
+    for name in ["good-3", "good-2", "good-1"] {
         let held = ["NoSchedule", "NoExecute"].map(|effect| taint("readiness.k8s.io/never-seen-before", effect));
         set_taints(&api, name, &held).await;
     }
@@ -98,7 +104,7 @@ async fn they_keep_off_broken_nodes_and_one_runs_when_every_node_is_held() {
     })
     .await;
     restart(&api, "fallback").await;
-    assert_eq!(placed(&api, "fallback", 1).await, ["good-2"]);
+    assert_eq!(placed(&api, "fallback", 1).await, ["good-3"]);
 }
 
 #[tokio::test]

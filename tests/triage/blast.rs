@@ -236,6 +236,34 @@ fn rules_that_are_harmless_alone_empty_a_pool_together() {
     for radius in &impact.rules {
         assert_eq!(harms(radius.pods.as_ref().unwrap()), (1, 1, Some(1)), "{}", radius.rule);
     }
+    assert_eq!(impact.holds_most.unwrap().nodes.len(), 2);
+}
+
+#[test]
+fn no_replacement_fits_on_a_node_that_another_rule_is_about_to_hold() {
+    let objects = [good("good", "2"), bad("bad"), pod("web", "bad", "web", json!({}))];
+    assert_eq!(replacements(&objects), [Replacement::Fits]);
+    assert_eq!(replacements(&[&objects[..], &[dry_run(rule("other", "Missing"))]].concat()), [Replacement::Fits]);
+    assert_eq!(replacements(&[&objects[..], &[rule("other", "Missing")]].concat()), [Replacement::Stranded]);
+}
+
+#[test]
+fn removing_a_label_grows_with_each_node_that_it_releases() {
+    let agent =
+        merged(rule("agent", "AgentReady"), json!({"spec": {"nodeSelector": {"matchLabels": {"gated": "yes"}}}}));
+    let open = merged(bad("bad"), json!({"metadata": {"labels": {"gated": "yes"}}}));
+    let (key, value) = nodegate::gate::mark(
+        &parse::<nodegate::model::Rule>(&agent).uid,
+        &parse::<nodegate::model::Rule>(&agent).spec.taint,
+    );
+    let held = merged(
+        open.clone(),
+        json!({"metadata": {"labels": {key: value}}, "spec": {"taints": [agent["spec"]["taint"]]}}),
+    );
+    let [before, after] = [open, held].map(|node| {
+        Write::RemoveLabel(vec![parse(&node)], "gated".into()).preview(&cluster(&[node, agent.clone()]), now())
+    });
+    assert!(after.exceeds(&before) && !before.exceeds(&after));
 }
 
 #[test]
@@ -246,6 +274,7 @@ fn a_new_taint_key_replaces_the_rule_and_releases_its_nodes() {
     let objects = [held, old.clone()];
     let replaced = radius(&objects, &new, Scenario::Now);
     assert_eq!((replaced.summary().as_str(), replaced.needs_replacement), ("would release 1", true));
+    assert_eq!(radius(&objects[1..], &new, Scenario::Now).summary(), "would replace the rule, and change no node");
     assert!(!radius(&objects, &dry_run(old), Scenario::Now).needs_replacement);
 }
 

@@ -6,9 +6,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::{BlastRadius, Capacity, PodImpact, Scenario, fleet, pods, pods::Hold};
 use crate::{
-    analysis::{Edit, edit::Edited, findings::deadlocks, placement::Slot},
+    analysis::{Edit, Facts, Finding, edit::Edited, findings::deadlocks, placement::Slot},
     gate::{Plan, Standing, evaluate, plan_fleet},
-    model::{Cluster, Effect, Key, Kind, Need, Node, Rule, Status, Str, Taint, Time},
+    model::{Cluster, Effect, Key, Kind, Need, Node, Rule, Severity, Status, Str, Taint, Time},
 };
 
 /// What a list of edits would do, once a controller has acted on them.
@@ -21,6 +21,8 @@ pub struct Impact {
     /// Of all the rules together. `None` when a taint evicts and pods could not be read.
     pub pods: Option<Arc<PodImpact>>,
     pub capacity: Vec<Capacity>,
+    /// That the rules together hold most of their nodes, where none does alone.
+    pub holds_most: Option<Finding>,
 }
 
 impl Impact {
@@ -78,9 +80,11 @@ pub fn simulate(cluster: &Cluster, edits: &[Edit], now: Time) -> Impact {
     let pods_read = cluster.feed(Kind::Pods).is_live();
     let capacity = fleet::capacity(cluster, &slots, pods_read);
     let held: Vec<_> = shares.iter().map(|share| held_afterwards(share.rule, &slots)).collect();
+    let together = held_together(&shares, &slots);
     let pods = if evicting.is_empty() || pods_read && holds.is_empty() {
         Some(Arc::new(PodImpact::none()))
     } else if pods_read {
+        add_waiting_holds(&mut slots, &edited, now);
         let mut pods = pods::impact(&edited.cluster, &evicting, slots, &holds);
         pods.by_chance = shares.iter().flat_map(|share| at_risk(&edited.cluster, share)).collect();
         Some(Arc::new(pods))
@@ -100,7 +104,26 @@ pub fn simulate(cluster: &Cluster, edits: &[Edit], now: Time) -> Impact {
         };
         blast_radius_of(share, held, own_pods, &capacity, &edited, now)
     });
-    Impact { rules: rules.collect(), taints, pods, capacity }
+    let mut impact = Impact { rules: rules.collect(), taints, pods, capacity, holds_most: None };
+    if let Some((held, selected)) = together
+        && held * 2 > selected
+        && !impact.rules.iter().any(|rule| rule.holds_most() || rule.scenario == Scenario::AllFail)
+    {
+        let finding = Finding::new(Severity::Warning, Facts::HoldsMost { held, selected });
+        impact.holds_most = Some(Finding { nodes: impact.held().into_iter().cloned().collect(), ..finding });
+    }
+    impact
+}
+
+/// Where several rules add taints: how many nodes one of them holds afterwards, and how many one of them selects.
+fn held_together(shares: &[Share], slots: &[Slot]) -> Option<(usize, usize)> {
+    let rules: Vec<_> = shares.iter().filter(|share| !share.to_add.is_empty()).map(|share| share.rule).collect();
+    if rules.len() < 2 {
+        return None;
+    }
+    let selected = slots.iter().filter(|slot| rules.iter().any(|rule| rule.selects(slot.node)));
+    let held = slots.iter().filter(|slot| rules.iter().any(|rule| is_held(rule, slot)));
+    Some((held.count(), selected.count()))
 }
 
 /// All that is planned for a rule that the edits name, and for other rules what was not already waiting to be done.
@@ -135,6 +158,22 @@ fn plans_caused_by(before: &Cluster, edited: &Edited, edits: &[Edit], now: Time)
         }
     }
     plans
+}
+
+/// The controller that acts on the edits also does what other rules are waiting for. That is not laid to the edits, but
+/// it leaves less room for the pods that they evict.
+fn add_waiting_holds(slots: &mut [Slot], edited: &Edited, now: Time) {
+    let others =
+        edited.cluster.rules.values().filter(|rule| rule.is_enforcing() && !edited.written.contains(&rule.name));
+    let others: Vec<_> = others.cloned().collect();
+    if others.is_empty() {
+        return;
+    }
+    for (node, plan) in plan_fleet(&edited.cluster, &others, now) {
+        if let Some(at) = Slot::position(slots, &node.name) {
+            slots[at].taints.to_mut().extend(plan.hold.iter().map(|rule| rule.spec.taint.clone()));
+        }
+    }
 }
 
 /// The rule as the planner should take it. A node that is waited for is held all the same, only later. With
@@ -175,8 +214,11 @@ fn evicts(rule: &Rule) -> bool {
 }
 
 fn held_afterwards(rule: &Rule, slots: &[Slot]) -> usize {
-    let is_held = |slot: &&Slot| slot.taints.iter().any(|taint| taint.same_as(&rule.spec.taint));
-    slots.iter().filter(is_held).filter(|slot| rule.selects(slot.node)).count()
+    slots.iter().filter(|slot| is_held(rule, slot)).count()
+}
+
+fn is_held(rule: &Rule, slot: &Slot) -> bool {
+    slot.taints.iter().any(|taint| taint.same_as(&rule.spec.taint)) && rule.selects(slot.node)
 }
 
 /// The pods on the failing nodes that could be held in place of those that are.

@@ -32,7 +32,7 @@ impl Preview {
         let impact = Arc::new(if edits.is_empty() { Impact::default() } else { simulate(cluster, edits, now) });
         let mut preview = Self { impact: impact.clone(), refusal: not_current(cluster, needed), ..Self::default() };
         preview.nodes.extend(impact.held().into_iter().cloned());
-        if let [Edit::DeleteRule(_)] = edits {
+        if edits.iter().any(|edit| matches!(edit, Edit::DeleteRule(_) | Edit::RemoveKey { .. })) {
             preview.nodes.extend(impact.released().into_iter().cloned());
         }
         let is_about_one_rule =

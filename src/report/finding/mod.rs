@@ -96,7 +96,8 @@ fn words(finding: &Finding, now: Time) -> Words {
         Facts::BrakeTripped(brake) => rules::tripped_brake(brake, rule, nodes.len()),
         Facts::Eviction { harm } => rules::eviction(*harm),
         Facts::HoldsMost { held, selected } => {
-            Words::new(format!("enforcing it holds {held} of {}", count(*selected, "selected node")))
+            let what = if finding.rule.is_some() { "it" } else { "the rules together" };
+            Words::new(format!("enforcing {what} holds {held} of {}", count(*selected, "selected node")))
         }
         Facts::Lint { file, problem } => Words::new(problem::problem_line(file, problem)),
 
