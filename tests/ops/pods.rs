@@ -36,15 +36,6 @@ async fn set_taints(api: &Json, node: &str, taints: &[Value]) {
     api.merge_patch(&format!("{NODES}/{node}"), &json!({"spec": {"taints": taints}})).await;
 }
 
-/// Nearly full and softly tainted, so that every other score favours the broken nodes.
-async fn add_busy_node(api: &Json, name: &str) {
-    let soft = json!({"spec": {"taints": [taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")]}});
-    api.add_node(&merged(node(name, &[], &[]), soft)).await;
-    let mut busy = pod(name, name, "busy");
-    busy["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": "15", "memory": "60Gi"});
-    api.create(PODS, &busy).await;
-}
-
 #[tokio::test]
 async fn they_keep_off_broken_nodes_and_one_runs_when_every_node_is_held() {
     let plane = ControlPlane::with(Options { scheduler: true, controllers: true, ..Options::default() }).await;
@@ -64,9 +55,14 @@ async fn they_keep_off_broken_nodes_and_one_runs_when_every_node_is_held() {
         api.add_node(&merged(node(&format!("broken-{number}"), &[], &[]), spec)).await;
     }
     api.add_node(&merged(node("cordoned", &[], &[]), json!({"spec": {"unschedulable": true}}))).await;
+    // The good nodes are nearly full and softly tainted, so that every other score favours the broken ones.
     let good = ["good-1", "good-2"];
     for name in good {
-        add_busy_node(&api, name).await;
+        let soft = json!({"spec": {"taints": [taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")]}});
+        api.add_node(&merged(node(name, &[], &[]), soft)).await;
+        let mut busy = pod(name, name, "busy");
+        busy["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": "15", "memory": "60Gi"});
+        api.create(PODS, &busy).await;
     }
 
     run(&plane.kubeconfig(), &INSTALL, "").await.said("nodegate-fallback created");
@@ -90,10 +86,8 @@ async fn they_keep_off_broken_nodes_and_one_runs_when_every_node_is_held() {
         "metadata": {"namespace": "kube-system", "labels": {"k8s-app": "kube-dns"}},
         "spec": {"tolerations": [{"operator": "Exists"}]},
     });
-    // On a node of its own: the fallback avoids its own last copy, which the scheduler may still see.
-    add_busy_node(&api, "good-3").await;
-    api.create(&pods_in("kube-system"), &merged(pod("dns", "good-3", "dns"), dns)).await;
-    for name in ["good-3", "good-2", "good-1"] {
+    api.create(&pods_in("kube-system"), &merged(pod("dns", "good-2", "dns"), dns)).await;
+    for name in good {
         let held = ["NoSchedule", "NoExecute"].map(|effect| taint("readiness.k8s.io/never-seen-before", effect));
         set_taints(&api, name, &held).await;
     }
@@ -103,8 +97,21 @@ async fn they_keep_off_broken_nodes_and_one_runs_when_every_node_is_held() {
         placed(&api, "controller", 2).await == ["-", "-"]
     })
     .await;
-    restart(&api, "fallback").await;
-    assert_eq!(placed(&api, "fallback", 1).await, ["good-3"]);
+    // A copy that the scheduler still sees would weaken the pull of the DNS pod, so all go before the next one comes.
+    let fallback = "/apis/apps/v1/namespaces/nrr-system/deployments/nodegate-fallback";
+    api.merge_patch(fallback, &json!({"spec": {"replicas": 0}})).await;
+    eventually("the fallback to be gone", || async {
+        restart(&api, "fallback").await;
+        let sets = api.list("/apis/apps/v1/namespaces/nrr-system/replicasets").await;
+        let is_fallback = |set: &&Value| set["metadata"]["labels"]["app.kubernetes.io/component"] == "fallback";
+        let is_scaled_down = |set: &Value| {
+            set["spec"]["replicas"] == 0 && set["status"]["observedGeneration"] == set["metadata"]["generation"]
+        };
+        sets.iter().filter(is_fallback).all(is_scaled_down) && api.list(&pods_of("fallback")).await.is_empty()
+    })
+    .await;
+    api.merge_patch(fallback, &json!({"spec": {"replicas": 1}})).await;
+    assert_eq!(placed(&api, "fallback", 1).await, ["good-2"]);
 }
 
 #[tokio::test]
