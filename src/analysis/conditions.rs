@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     gate::{Check, checks},
-    model::{Cluster, Condition, Need, Node, Rule, Since, Str, Time, clip},
+    model::{Cluster, Condition, Node, RequiredCondition, Rule, Since, Str, Time, clip},
 };
 
 /// How long a node may take to start up, or a failure to pass, before it counts as stuck.
@@ -57,7 +57,7 @@ pub fn unmet(rule: &Rule, node: &Node, now: Time) -> Vec<Unmet> {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ConditionState {
     #[serde(flatten)]
-    pub need: Need,
+    pub need: RequiredCondition,
     /// Its status, `absent` or `stale`.
     pub reading: String,
     pub absent: bool,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::model::{Cluster, DaemonSet, Key, Kind, Need, Node, Phase, Pod, REPORTER, Rule, Str, Taint};
+use crate::model::{Cluster, DaemonSet, Key, Kind, Node, Phase, Pod, REPORTER, RequiredCondition, Rule, Str, Taint};
 
 pub const KUBELET_CONDITIONS: [&str; 4] = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"];
 
@@ -62,7 +62,7 @@ pub fn is_named(set: &DaemonSet, entry: &str) -> bool {
 pub struct Reporters<'a>(Vec<Reporter<'a>>);
 
 impl<'a> Reporters<'a> {
-    pub fn of(cluster: &'a Cluster, rule: &Rule, need: &Need) -> Self {
+    pub fn of(cluster: &'a Cluster, rule: &Rule, need: &RequiredCondition) -> Self {
         if KUBELET_CONDITIONS.contains(&need.kind.as_str()) {
             return Self::default();
         }
@@ -136,12 +136,12 @@ pub enum ReporterState {
 }
 
 impl ReporterStatus {
-    pub fn of(cluster: &Cluster, rule: &Rule, need: &Need, node: &Node) -> Self {
+    pub fn of(cluster: &Cluster, rule: &Rule, need: &RequiredCondition, node: &Node) -> Self {
         Self { node: node.name.clone(), state: state_on(cluster, rule, need, node) }
     }
 }
 
-fn state_on(cluster: &Cluster, rule: &Rule, need: &Need, node: &Node) -> ReporterState {
+fn state_on(cluster: &Cluster, rule: &Rule, need: &RequiredCondition, node: &Node) -> ReporterState {
     let reporters = Reporters::of(cluster, rule, need);
     let mut meant = reporters.for_node(node);
     if let Some((found, pod)) = meant.clone().find_map(|found| Some((found, found.pod_on(cluster, node)?))) {

@@ -1,6 +1,6 @@
 //! One rule's verdict on one node.
 
-use crate::model::{Condition, FLIPS_KEPT, Mode, Need, Node, Policy, Rule, Since, Status, Time, after};
+use crate::model::{Condition, FLIPS_KEPT, Mode, Node, Policy, RequiredCondition, Rule, Since, Status, Time, after};
 
 /// What waits and silences are measured by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub enum Basis {
 /// One needed condition, as a rule reads it on a node.
 #[derive(Clone, Copy, Debug)]
 pub struct Check<'a> {
-    pub need: &'a Need,
+    pub need: &'a RequiredCondition,
     /// `None` is absent.
     pub condition: Option<&'a Condition>,
     /// When its heartbeat became, or will become, too old for `nodegate/stale-after`.
@@ -67,7 +67,7 @@ impl Check<'_> {
             (None, Some(oldest)) => node.seen.first.max(node.seen.condition_dropped).min(Some(oldest.at)),
         };
         let staleness_matters = self.stale_at.is_some() && self.need.met_by(Some(&Status::Unknown)) != met;
-        self.or_since_stale(reported.max(condition.revived.filter(|_| staleness_matters)))
+        self.or_since_stale(if staleness_matters { reported.max(condition.revived) } else { reported })
     }
 
     /// `reported`, unless it is staleness that decides.
@@ -187,7 +187,7 @@ pub fn evaluate_by(basis: Basis, rule: &Rule, node: &Node, now: Time) -> Option<
     let standing = if undecided {
         exempt_until.map_or(Standing::AwaitsHeartbeat, Standing::Exempt)
     } else if met {
-        let wait = brakes.release_after.filter(|_| held && exempt_until.is_none());
+        let wait = if held && exempt_until.is_none() { brakes.release_after } else { None };
         wait.and_then(due).map_or(Standing::Met, Standing::ReleaseDue)
     } else if let Some(until) = exempt_until {
         Standing::Exempt(until)

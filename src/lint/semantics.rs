@@ -2,9 +2,9 @@
 
 use super::{Excerpt, Flaw, Problem, Refuser, SelectorFault, TaintKeyFault, hints::slug, overlap::contradiction};
 use crate::model::{
-    ANNOTATION_BYTES, BECOMES, BOOTSTRAP_FROM, EXEMPT, Effect, HOLD_AFTER, Limit, MAX_HELD, Mode, Need, Policy,
-    READINESS_PREFIX, RELEASE_AFTER, REPLACES, REPLACES_UID, REPORTER, Rule, STALE_AFTER, Status, Str, Taint,
-    is_label_key, is_label_value, is_subdomain, label_defect, suggest,
+    ANNOTATION_BYTES, BECOMES, BOOTSTRAP_FROM, EXEMPT, Effect, HOLD_AFTER, Limit, MAX_HELD, Mode, Policy,
+    READINESS_PREFIX, RELEASE_AFTER, REPLACES, REPLACES_UID, REPORTER, RequiredCondition, Rule, STALE_AFTER, Status,
+    Str, Taint, is_label_key, is_label_value, is_subdomain, label_defect, suggest,
 };
 
 /// The annotations that people set on a rule, and what each does.
@@ -112,7 +112,8 @@ fn conditions(rule: &Rule, problems: &mut Vec<Problem>) {
     if bootstrap && rule.spec.condition_policy == Some(Policy::AnyOf) {
         problems.push(not_in_bootstrap("anyOf", "spec.conditionPolicy".into()));
     }
-    for (index, Need { kind, required_status, default_status }) in rule.spec.conditions.iter().enumerate() {
+    for (index, RequiredCondition { kind, required_status, default_status }) in rule.spec.conditions.iter().enumerate()
+    {
         let field = |name: &str| format!("spec.conditions[{index}].{name}");
         if bootstrap && default_status.is_some() {
             problems.push(not_in_bootstrap("defaultStatus", field("defaultStatus")));

@@ -104,7 +104,7 @@ fn parse_limit(text: &str) -> Result<Limit, String> {
 /// Reads `30s`, `15m` or `1h30m`, up to ten years.
 pub fn parse_span(text: &str) -> Result<TimeDelta, String> {
     // The parser takes a capital M for months, which nobody means here.
-    let span = humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
+    let span = if text.contains('M') { None } else { humantime::parse_duration(text).ok() };
     span.and_then(|span| TimeDelta::from_std(span).ok())
         .filter(|span| span.num_days() <= 3653)
         .ok_or_else(|| format!("{text:?} is not a duration such as 30s, 15m or 1h30m"))

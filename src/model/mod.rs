@@ -45,7 +45,7 @@ pub use node::{Condition, FLIPS_KEPT, Flip, HELD_BY, MARK_PREFIX, Node, POOL_LAB
 pub use object::Object;
 pub use ownership::Writer;
 pub use pod::{Key, Phase, Pod};
-pub use pods::{Pods, Tenants};
+pub use pods::{NodePods, Pods};
 pub use pool::Pool;
 pub use protected::is_protected_label;
 pub use quantity::{Quantity, Resources};
@@ -53,7 +53,7 @@ pub use resource::{ApiResource, api_group};
 pub use rule::{
     BECOMES, BOOTSTRAP_FROM, BOOTSTRAP_PREFIX, Defect, FINALIZER, REPLACES, REPLACES_UID, REPORTER, Record, Rule,
 };
-pub use rule_spec::{Mode, Need, Policy, RULE_API_VERSION, RULE_GROUP, RULE_KIND, RuleSpec};
+pub use rule_spec::{Mode, Policy, RULE_API_VERSION, RULE_GROUP, RULE_KIND, RequiredCondition, RuleSpec};
 pub use rule_status::{
     CONTESTED, ConditionResult, DryRunResults, NodeEvaluation, NodeFailure, RuleStatus, STATUS_LIST_LIMIT, TaintStatus,
 };

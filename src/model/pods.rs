@@ -11,7 +11,7 @@ use super::{Key, Pod, Str};
 #[derive(Clone, Debug, Default)]
 pub struct Pods {
     all: OrdMap<Key, Arc<Pod>>,
-    by_node: OrdMap<Str, Arc<Tenants>>,
+    by_node: OrdMap<Str, Arc<NodePods>>,
     unscheduled: OrdMap<Key, Arc<Pod>>,
     autoscalers: OrdMap<Key, Arc<Pod>>,
     /// How many live pods each owner has. Owners are pooled, so their address stands for their content.
@@ -20,14 +20,14 @@ pub struct Pods {
 
 /// The pods on one node, with the sums that placement would otherwise redo for every question.
 #[derive(Clone, Debug, Default)]
-pub struct Tenants {
+pub struct NodePods {
     pods: Vec<Arc<Pod>>,
     /// Wide enough that no sum saturates, so that taking a pod away undoes adding it.
     requested: Vec<(Str, i128)>,
     repelling: Vec<Arc<Pod>>,
 }
 
-impl Tenants {
+impl NodePods {
     pub fn pods(&self) -> &[Arc<Pod>] {
         &self.pods
     }
@@ -58,7 +58,7 @@ impl Tenants {
             _ => pods.push(pod.clone()),
         };
         insert(&mut self.pods);
-        if !pod.is_finished() && !pod.shape.repelled_by.is_empty() {
+        if !pod.is_finished() && !pod.shape.pod_anti_affinity.is_empty() {
             insert(&mut self.repelling);
         }
         self.charge(pod, 1);
@@ -154,10 +154,10 @@ impl Pods {
     }
 
     pub fn on_node(&self, name: &str) -> &[Arc<Pod>] {
-        self.tenants(name).map_or(&[], Tenants::pods)
+        self.tenants(name).map_or(&[], NodePods::pods)
     }
 
-    pub fn tenants(&self, node: &str) -> Option<&Tenants> {
+    pub fn tenants(&self, node: &str) -> Option<&NodePods> {
         self.by_node.get(node).map(Arc::as_ref)
     }
 
@@ -185,7 +185,7 @@ impl FromIterator<Pod> for Pods {
         listed.sort_by(|a, b| a.key.cmp(&b.key));
         let listed = listed.chunk_by(|a, b| a.key == b.key).filter_map(<[_]>::last);
         // Looking a node up by hash is several times quicker than in the ordered map.
-        let (mut pods, mut by_node) = (Self::default(), HashMap::<&Str, Tenants>::default());
+        let (mut pods, mut by_node) = (Self::default(), HashMap::<&Str, NodePods>::default());
         for pod in listed {
             pod.node.iter().for_each(|node| by_node.entry(node).or_default().add(pod));
             pods.index(pod);

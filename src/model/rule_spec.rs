@@ -15,7 +15,7 @@ pub const RULE_KIND: &str = "NodeReadinessRule";
 pub struct RuleSpec {
     /// The node conditions that decide whether a node is held. Immutable.
     #[schemars(length(min = 1, max = 32), transform = crd::keyed_by("type"), transform = crd::immutable("conditions"))]
-    pub conditions: Vec<Need>,
+    pub conditions: Vec<RequiredCondition>,
     /// Whether all conditions must be met (allOf, the default), or one is enough (anyOf). Immutable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub condition_policy: Option<Policy>,
@@ -36,7 +36,7 @@ pub struct RuleSpec {
 /// A condition that a rule needs.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Need {
+pub struct RequiredCondition {
     /// The type of the node condition.
     #[serde(rename = "type")]
     #[schemars(length(min = 1, max = 316))]
@@ -48,7 +48,7 @@ pub struct Need {
     pub default_status: Option<Status>,
 }
 
-impl Need {
+impl RequiredCondition {
     /// Whether a condition with this status, or an absent one, meets it.
     pub fn met_by(&self, status: Option<&Status>) -> bool {
         *status.or(self.default_status.as_ref()).unwrap_or(&Status::Unknown) == self.required_status

@@ -12,9 +12,9 @@ pub struct Shape {
     pub preferred: Vec<Preference>,
     pub tolerations: Vec<Toleration>,
     /// Required pod affinity.
-    pub attracted_by: Vec<PodTerm>,
+    pub pod_affinity: Vec<PodTerm>,
     /// Required pod anti-affinity.
-    pub repelled_by: Vec<PodTerm>,
+    pub pod_anti_affinity: Vec<PodTerm>,
     /// What the scheduler sets aside, by resource name, with one of `pods`. No amount is zero.
     pub requests: Vec<(Str, Quantity)>,
     pub priority: i32,
@@ -226,7 +226,7 @@ impl<Env: Default> PodSpec<Env> {
     pub fn into_shape(mut self) -> Shape {
         let affinity = self.affinity.take().unwrap_or_default();
         let node_affinity = affinity.node_affinity.unwrap_or_default();
-        let [attracted_by, repelled_by] = [affinity.pod_affinity, affinity.pod_anti_affinity]
+        let [pod_affinity, pod_anti_affinity] = [affinity.pod_affinity, affinity.pod_anti_affinity]
             .map(|affinity| affinity.and_then(|affinity| affinity.required).unwrap_or_default());
         let tolerations = self.tolerations.take().unwrap_or_default();
         let volumes = || self.volumes.iter().flatten();
@@ -239,7 +239,7 @@ impl<Env: Default> PodSpec<Env> {
             (Unmodelled::Claims, self.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty())),
             (Unmodelled::Gates, self.scheduling_gates.as_ref().is_some_and(|gates| !gates.is_empty())),
             (Unmodelled::Scheduler, !matches!(self.scheduler_name.as_deref(), None | Some("" | "default-scheduler"))),
-            (Unmodelled::NamespaceLabels, !attracted_by.iter().chain(&repelled_by).all(PodTerm::is_modelled)),
+            (Unmodelled::NamespaceLabels, !pod_affinity.iter().chain(&pod_anti_affinity).all(PodTerm::is_modelled)),
             (Unmodelled::Operator, tolerations.iter().any(|t| !matches!(&*t.operator, "" | "Equal" | "Exists"))),
         ];
         drop(ports);
@@ -248,8 +248,8 @@ impl<Env: Default> PodSpec<Env> {
             required: node_affinity.required.map(|required| required.node_selector_terms.unwrap_or_default()),
             preferred: node_affinity.preferred.unwrap_or_default(),
             tolerations,
-            attracted_by,
-            repelled_by,
+            pod_affinity,
+            pod_anti_affinity,
             requests: self.requests(),
             priority: self.priority.unwrap_or_default(),
             preempts: self.preemption_policy.as_deref() != Some("Never"),

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Deserializer, de::value::StrDeserializer};
 
 use super::{
-    ConditionResult, DryRunResults, Effect, Mode, Need, NodeEvaluation, NodeFailure, Policy, RuleSpec, RuleStatus,
-    Selector, Stamp, Status, Str, Taint, TaintStatus,
+    ConditionResult, DryRunResults, Effect, Mode, NodeEvaluation, NodeFailure, Policy, RequiredCondition, RuleSpec,
+    RuleStatus, Selector, Stamp, Status, Str, Taint, TaintStatus,
 };
 
 /// A spec as far as we understand it.
@@ -17,7 +17,7 @@ pub struct StoredSpec {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct WireSpec {
-    conditions: Vec<Need>,
+    conditions: Vec<RequiredCondition>,
     condition_policy: Option<Str>,
     taint: Taint,
     enforcement_mode: Str,

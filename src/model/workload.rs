@@ -16,7 +16,7 @@ pub struct Workload {
 impl Workload {
     /// A Deployment names each ReplicaSet after itself and the hash that the pods carry.
     pub(super) fn owning(namespace: &Str, kind: Str, name: Str, labels: &Labels) -> Self {
-        let hash = labels.get("pod-template-hash").filter(|_| kind == "ReplicaSet");
+        let hash = if kind == "ReplicaSet" { labels.get("pod-template-hash") } else { None };
         let deployment = hash.and_then(|hash| name.strip_suffix(hash.as_str())?.strip_suffix('-'));
         let (kind, name) = deployment.map_or((kind, name.clone()), |name| ("Deployment".into(), name.into()));
         Self { key: Key { namespace: namespace.clone(), name }, kind }

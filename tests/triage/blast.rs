@@ -245,6 +245,9 @@ fn no_replacement_fits_on_a_node_that_another_rule_is_about_to_hold() {
     assert_eq!(replacements(&objects), [Replacement::Fits]);
     assert_eq!(replacements(&[&objects[..], &[dry_run(rule("other", "Missing"))]].concat()), [Replacement::Fits]);
     assert_eq!(replacements(&[&objects[..], &[rule("other", "Missing")]].concat()), [Replacement::Stranded]);
+    let delayed = annotated(rule("other", "Missing"), "nodegate/hold-after", "23h");
+    let delayed = with_spec(delayed, json!({"conditions": [{"type": "Ready", "requiredStatus": "False"}]}));
+    assert_eq!(replacements(&[&objects[..], &[delayed]].concat()), [Replacement::Stranded]);
 }
 
 #[test]

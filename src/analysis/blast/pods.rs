@@ -11,7 +11,7 @@ use crate::{
         placement::{Batch, Fleet, SelectorIndex, Slot},
         reporters::Reporters,
     },
-    model::{Cluster, Key, Kind, Pod, Pods, Rule, Str, Taint, Tenants, Unmodelled, Workload},
+    model::{Cluster, Key, Kind, NodePods, Pod, Pods, Rule, Str, Taint, Unmodelled, Workload},
 };
 
 #[derive(Clone, Debug)]
@@ -217,7 +217,7 @@ pub fn impact<'a>(
         let holds = holds.get(&slot.node.name).map_or(&[][..], Vec::as_slice);
         let (tainted, mut staying) = (!holds.is_empty(), Vec::new());
         // A node's pods lie far apart in memory. In a loop this short, the processor fetches many of them at once.
-        let pods = slot.tenants.map_or(&[][..], Tenants::pods);
+        let pods = slot.tenants.map_or(&[][..], NodePods::pods);
         let keys: Vec<_> = pods.iter().map(|pod| (pod.is_live() && !pod.mirror).then(|| Cohorts::key(pod))).collect();
         for (pod, key) in pods.iter().zip(keys) {
             let id = key.map(|key| cohorts.enrol(key, pod, rules));

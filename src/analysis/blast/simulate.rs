@@ -8,7 +8,7 @@ use super::{BlastRadius, Capacity, PodImpact, Scenario, fleet, pods, pods::Hold}
 use crate::{
     analysis::{Edit, Facts, Finding, edit::Edited, findings::deadlocks, placement::Slot},
     gate::{Plan, Standing, evaluate, plan_fleet},
-    model::{Cluster, Effect, Key, Kind, Need, Node, Rule, Severity, Status, Str, Taint, Time},
+    model::{Cluster, Effect, Key, Kind, Node, RequiredCondition, Rule, Severity, Status, Str, Taint, Time},
 };
 
 /// What a list of edits would do, once a controller has acted on them.
@@ -165,7 +165,7 @@ fn plans_caused_by(before: &Cluster, edited: &Edited, edits: &[Edit], now: Time)
 fn add_waiting_holds(slots: &mut [Slot], edited: &Edited, now: Time) {
     let others =
         edited.cluster.rules.values().filter(|rule| rule.is_enforcing() && !edited.written.contains(&rule.name));
-    let others: Vec<_> = others.cloned().collect();
+    let others: Vec<_> = others.map(|rule| acting(rule, false)).collect();
     if others.is_empty() {
         return;
     }
@@ -183,7 +183,8 @@ fn acting(rule: &Rule, fails_all: bool) -> Arc<Rule> {
     rule.brakes.hold_after = None;
     if fails_all {
         let never = Status::Other("never".into());
-        rule.spec.conditions = vec![Need { kind: Str::default(), required_status: never, default_status: None }];
+        rule.spec.conditions =
+            vec![RequiredCondition { kind: Str::default(), required_status: never, default_status: None }];
     }
     Arc::new(rule)
 }

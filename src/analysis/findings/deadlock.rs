@@ -12,13 +12,13 @@ use super::{
 use crate::{
     analysis::{About, Facts, Finding, ReporterSummary, conditions::joining, reporters::Reporters},
     gate::held_since,
-    model::{Cluster, Effect, Need, Node, Rule, Severity, Str, Taint, Time},
+    model::{Cluster, Effect, Node, RequiredCondition, Rule, Severity, Str, Taint, Time},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Deadlock {
-    pub condition: Need,
+    pub condition: RequiredCondition,
     pub reporter: ReporterSummary,
     pub state: DeadlockState,
     pub locked_out_by: LockedOutBy,

@@ -9,7 +9,7 @@ use crate::{
         reporters::{Reporter, Reporters},
     },
     gate::{Standing, Verdict, checks, evaluate},
-    model::{Cluster, Effect, Kind, Need, Node, Policy, Rule, Taint, Time},
+    model::{Cluster, Effect, Kind, Node, Policy, RequiredCondition, Rule, Taint, Time},
 };
 
 /// A rule, with the reporters of each of its conditions.
@@ -36,7 +36,7 @@ pub enum DeadlockState {
 
 pub struct Lock<'a> {
     pub rule: &'a Rule,
-    pub need: &'a Need,
+    pub need: &'a RequiredCondition,
     pub reporter: Reporter<'a>,
     /// What keeps the reporter out, each with its rule. Empty when its own nodeSelector or affinity does.
     pub blocking: Vec<BlockingTaint<'a>>,

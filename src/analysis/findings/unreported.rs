@@ -15,13 +15,13 @@ use crate::{
         reporters::Reporters,
     },
     gate::{evaluate, held_since},
-    model::{Cluster, Need, Node, Rule, Severity, Status, Str},
+    model::{Cluster, Node, RequiredCondition, Rule, Severity, Status, Str},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Unreported {
-    pub condition: Need,
+    pub condition: RequiredCondition,
     /// How many nodes cannot pass for want of it.
     pub failing: usize,
     pub misspelling: Option<Misspelling>,
@@ -32,14 +32,14 @@ pub struct Unreported {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Misspelling {
     /// Asks of the reported condition what the rule asks of its own.
-    pub meant: Need,
+    pub meant: RequiredCondition,
     /// As `XNotReady` is to `XReady`.
     pub opposite: bool,
     /// How many nodes report it.
     pub nodes: usize,
 }
 
-pub fn misspelling(cluster: &Cluster, rule: &Rule, need: &Need, nodes: &[&Node]) -> Option<Misspelling> {
+pub fn misspelling(cluster: &Cluster, rule: &Rule, need: &RequiredCondition, nodes: &[&Node]) -> Option<Misspelling> {
     if Reporters::of(cluster, rule, need).confirm_the_name() {
         return None;
     }
@@ -57,7 +57,7 @@ pub fn misspelling(cluster: &Cluster, rule: &Rule, need: &Need, nodes: &[&Node])
         Status::False if opposite => Status::True,
         _ => status.clone(),
     };
-    let meant = Need {
+    let meant = RequiredCondition {
         kind: name.clone(),
         required_status: translate(&need.required_status),
         default_status: need.default_status.as_ref().map(translate),
@@ -75,7 +75,7 @@ pub(super) fn check(&RuleScope { cluster, rule, selected, known, now }: &RuleSco
     let all_locked = locked.map(|finding| finding.nodes.len()).sum::<usize>() >= selected.len();
     let is_joining = joining(cluster, now);
     let all_joining = selected.iter().all(|node| rule.holds(node) && is_joining(node));
-    let is_absent = |need: &&Need| selected.iter().all(|node| node.condition(&need.kind).is_none());
+    let is_absent = |need: &&RequiredCondition| selected.iter().all(|node| node.condition(&need.kind).is_none());
     let mut found = Vec::new();
     for need in rule.spec.conditions.iter().filter(is_absent) {
         let reporters = Reporters::of(cluster, rule, need);

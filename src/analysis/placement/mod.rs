@@ -13,7 +13,7 @@ pub use selector_index::SelectorIndex;
 
 use self::neighbours::{Neighbours, Ties};
 use crate::model::{
-    Cluster, Effect, Labels, Node, NodeTerm, Pod, Pods, Shape, Str, Taint, Tenants, Toleration, Unmodelled,
+    Cluster, Effect, Labels, Node, NodePods, NodeTerm, Pod, Pods, Shape, Str, Taint, Toleration, Unmodelled,
 };
 
 /// A pod that tolerates this may go to a cordoned node, whether or not the node carries it.
@@ -30,7 +30,7 @@ pub struct Slot<'a> {
     pub taints: Cow<'a, [Taint]>,
     /// The pods that are left, if any are taken away.
     pub staying: Option<Vec<&'a Arc<Pod>>>,
-    pub tenants: Option<&'a Tenants>,
+    pub tenants: Option<&'a NodePods>,
     lowest_priority: OnceCell<Option<i32>>,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Slot<'a> {
 
     /// The unfinished ones.
     fn pods(&self) -> impl Iterator<Item = &'a Pod> {
-        self.left_of(Tenants::pods).filter(|pod| !pod.is_finished())
+        self.left_of(NodePods::pods).filter(|pod| !pod.is_finished())
     }
 
     /// Whether one of its own pods is still there, and unfinished.
@@ -78,10 +78,10 @@ impl<'a> Slot<'a> {
     }
 
     fn repelling(&self) -> impl Iterator<Item = &'a Pod> {
-        self.left_of(Tenants::repelling).filter(|pod| !pod.is_finished() && !pod.shape.repelled_by.is_empty())
+        self.left_of(NodePods::repelling).filter(|pod| !pod.is_finished() && !pod.shape.pod_anti_affinity.is_empty())
     }
 
-    fn left_of(&self, pods: fn(&Tenants) -> &[Arc<Pod>]) -> impl Iterator<Item = &'a Pod> {
+    fn left_of(&self, pods: fn(&NodePods) -> &[Arc<Pod>]) -> impl Iterator<Item = &'a Pod> {
         let untouched = self.tenants.filter(|_| self.staying.is_none()).into_iter().flat_map(pods);
         untouched.chain(self.staying.iter().flatten().copied()).map(Arc::as_ref)
     }

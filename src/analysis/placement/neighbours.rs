@@ -59,7 +59,7 @@ impl<'a> Neighbours<'a> {
     pub fn new(pods: &'a Pods, slots: &[Slot<'a>], incoming: impl IntoIterator<Item = &'a Pod>) -> Self {
         let mut this = Self::default();
         let incoming = Vec::from_iter(incoming);
-        let has_terms = |pod: &&&Pod| !pod.shape.attracted_by.is_empty() || !pod.shape.repelled_by.is_empty();
+        let has_terms = |pod: &&&Pod| !pod.shape.pod_affinity.is_empty() || !pod.shape.pod_anti_affinity.is_empty();
         incoming.iter().filter(has_terms).for_each(|pod| _ = this.carried(pod));
         let asked = this.terms.len();
 
@@ -131,11 +131,11 @@ impl<'a> Neighbours<'a> {
         if let Some(known) = self.carried.get(&(Arc::as_ptr(shape), home)) {
             return known.clone();
         }
-        let modelled = shape.attracted_by.iter().all(PodTerm::is_modelled);
-        let attracting = shape.attracted_by.iter().filter(|_| modelled);
+        let modelled = shape.pod_affinity.iter().all(PodTerm::is_modelled);
+        let attracting = shape.pod_affinity.iter().filter(|_| modelled);
         let carried = Rc::new(Carried {
-            attracting: attracting.map(|term| self.id(term, &shape.attracted_by, home)).collect(),
-            repelling: shape.repelled_by.iter().map(|term| self.id(term, slice::from_ref(term), home)).collect(),
+            attracting: attracting.map(|term| self.id(term, &shape.pod_affinity, home)).collect(),
+            repelling: shape.pod_anti_affinity.iter().map(|term| self.id(term, slice::from_ref(term), home)).collect(),
         });
         self.carried.insert((Arc::as_ptr(shape), home), carried.clone());
         carried

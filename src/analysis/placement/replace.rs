@@ -50,7 +50,7 @@ impl<'a> Fleet<'a> {
         // stranded for room that an easier one could have left it.
         work.sort_by_key(|(i, open)| {
             let shape: &Shape = &batches[*i].pod.shape;
-            let (doubtful, follows) = (!shape.unmodelled.is_empty(), !shape.attracted_by.is_empty());
+            let (doubtful, follows) = (!shape.unmodelled.is_empty(), !shape.pod_affinity.is_empty());
             (Reverse(shape.priority), doubtful, follows, open.len(), Reverse(&shape.requests))
         });
 
@@ -95,7 +95,7 @@ impl<'a> Fleet<'a> {
             demand.iter().for_each(|&(column, amount)| self.free[column][at] -= amount);
             self.neighbours.settle(ties, node);
             // Pods that want company would go round the whole fleet to come back here.
-            if pod.shape.attracted_by.is_empty() {
+            if pod.shape.pod_affinity.is_empty() {
                 round.queue.push_back(turn)
             } else {
                 round.queue.push_front(turn)
