@@ -19,7 +19,6 @@ use nodegate::{
     demo::{self, Fleet},
     model::Kind,
 };
-use strum::IntoEnumIterator;
 use support::{Pty, command, memory};
 
 /// What is timed, its keys, and the text that ends it.
@@ -91,8 +90,8 @@ async fn time_commands(nodes: usize, figures: &mut Figures) {
     let memory = demo::still(Fleet { nodes, ..Fleet::default() }, chrono::Utc::now()).await.unwrap();
     let api = Api::from_client(memory.client(), Access::ReadOnly);
     let mut bytes = 0;
-    for kind in Kind::iter() {
-        let list = api.send(Call::get(paths::collection(kind))).await.unwrap().body;
+    for kind in [Kind::Nodes, Kind::Rules, Kind::Leases, Kind::Pods, Kind::DaemonSets, Kind::Budgets] {
+        let list = api.send(Call::get(paths::collection(kind, None))).await.unwrap().body;
         bytes += list.len();
         std::fs::write(folder.path().join(format!("{}.json", kind.resource())), list).unwrap();
     }

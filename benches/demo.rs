@@ -15,7 +15,6 @@ use nodegate::{
     demo::{self, Fleet},
     model::{Cluster, Kind, Timeline},
 };
-use strum::IntoEnumIterator;
 use tokio_util::sync::CancellationToken;
 
 #[tokio::main(flavor = "current_thread", start_paused = true)]
@@ -37,7 +36,7 @@ async fn main() {
     // What a hosting console runs, without the screen.
     cluster.timeline = Some(Timeline::default());
     let (api, store) = (Api::from_client(client, Access::ReadWrite), Store::new(cluster));
-    let _watches = Watches::start(&api, &store, &Kind::iter().collect::<Vec<_>>());
+    let _watches = Watches::start(&api, &store, &Kind::watched());
     let options = controller::Options { election: Election::Off, ..Default::default() };
     tokio::spawn(controller::run(api, store.clone(), options, stop));
     row("nodes listed", &store.until(|cluster| cluster.feed(Kind::Nodes).listed).await);

@@ -22,7 +22,6 @@ use nodegate::{
     model::Kind,
 };
 use ratatui::{Terminal, backend::TestBackend};
-use strum::IntoEnumIterator;
 
 /// It selects every node, and `Ready` stands for a condition that nearly all of them meet.
 const RULE: &str = r#"apiVersion: readiness.node.x-k8s.io/v1alpha1
@@ -65,8 +64,8 @@ async fn main() {
     let now = Utc::now();
     let fleet = Fleet { nodes, pods_per_node: Some(pods_per_node), ..Fleet::default() };
     let api = Api::from_client(demo::still(fleet, now).await.unwrap().client(), Access::ReadOnly);
-    let cluster = cluster::snapshot(&api, &Kind::iter().collect::<Vec<_>>()).await;
-    assert!(Kind::iter().all(|kind| cluster.feed(kind).listed), "the whole fleet was read");
+    let cluster = cluster::snapshot(&api, &Kind::watched()).await;
+    assert!(cluster.is_live(&[Kind::Nodes, Kind::Rules, Kind::Pods]), "the whole fleet was read");
     println!("{} nodes, {} pods", cluster.nodes.len(), cluster.pods.len());
     println!("{:<46}{:>6}{:>11}{:>9}{:>9}", "", "runs", "median ms", "p99 ms", "max ms");
 

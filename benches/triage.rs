@@ -30,6 +30,8 @@ use objects::merged;
 
 const REPLICAS: usize = 50;
 const RUNS: usize = 7;
+const ZONE: &str = "topology.kubernetes.io/zone";
+const DRIVER: &str = "disks.example.com";
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
@@ -58,7 +60,9 @@ fn main() {
             radius.summary()
         });
     }
-    for (name, pod) in [("why pod", "waiting-1"), ("why pod, with anti-affinity", "waiting-0")] {
+    for (name, pod) in
+        [("why pod", "waiting-1"), ("why pod, with anti-affinity", "waiting-0"), ("why pod, with spread", "waiting-4")]
+    {
         let pod = cluster.pods.get(&Key::new("default", pod)).unwrap();
         time(name, || nodegate::report::why_pod(&cluster, pod, now).cause);
     }
@@ -87,17 +91,27 @@ fn write_cluster(file: &Path, nodes: usize, pods: usize) {
     let agent = merged(agent, json!({"spec": {"dryRun": true, "taint": {"effect": "NoExecute"}}}));
     let gpu = objects::rule("gpu", &[("GPUReady", "True")], &[("pool", "pool-0")]);
     let apps = pods.div_ceil(REPLICAS);
-    let running = (0..pods)
-        .map(|i| pod(&format!("app-{}-{i}", i % apps), &format!("node-{}", i * 7919 % 1_000_003 % nodes), i % apps));
+    let home = |i: usize| i * 7919 % 1_000_003 % nodes;
+    let running = (0..pods).flat_map(|i| {
+        let (name, app) = (format!("app-{}-{i}", i % apps), i % apps);
+        let storage = (app % 10 == 2).then(|| volume_and_claim(&name, app, home(i) % 3));
+        storage.into_iter().flatten().chain([pod(&name, &format!("node-{}", home(i)), app)])
+    });
     let waiting = (0..(pods / 50).max(2)).map(|i| {
         let held_pool = json!({"metadata": {"namespace": "default"}, "spec": {"nodeSelector": {"pool": "pool-0"}}});
         merged(pod(&format!("waiting-{i}"), "", i % 200), held_pool)
     });
-    let items = (0..nodes).map(node).chain(running).chain(waiting).chain((0..apps).step_by(3).map(budget)).chain([
-        reporter(),
-        agent,
-        gpu,
-    ]);
+    let class = json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "zonal"},
+        "provisioner": DRIVER, "volumeBindingMode": "WaitForFirstConsumer",
+    });
+    let items = (0..nodes)
+        .flat_map(|i| [node(i), csi_node(i)])
+        .chain([class])
+        .chain(running)
+        .chain(waiting)
+        .chain((0..apps).step_by(3).map(budget))
+        .chain([reporter(), agent, gpu]);
 
     let mut out = BufWriter::new(File::create(file).unwrap());
     out.write_all(br#"{"apiVersion": "v1", "items": ["#).unwrap();
@@ -112,7 +126,7 @@ fn write_cluster(file: &Path, nodes: usize, pods: usize) {
 
 fn node(i: usize) -> Value {
     let (pool, zone) = (format!("pool-{}", i % 20), format!("zone-{}", i % 3));
-    let mut labels = vec![("pool", &*pool), ("topology.kubernetes.io/zone", &zone)];
+    let mut labels = vec![("pool", &*pool), (ZONE, &zone)];
     let filler: Vec<_> = (0..16).map(|label| format!("example.com/label-{label}")).collect();
     labels.extend(filler.iter().map(|key| (&**key, "value")));
     let agent = if i % 10 == 3 { "False" } else { "True" };
@@ -130,7 +144,7 @@ fn namespace(app: usize) -> String {
     if app.is_multiple_of(2) { "default".into() } else { format!("team-{}", app % 200) }
 }
 
-/// Workloads differ in their requests; some keep their replicas apart, keep to a pool, or have a volume.
+/// Workloads differ in their requests; a tenth each keep apart, keep to a pool or have a volume, and a third spread.
 fn pod(name: &str, node: &str, app: usize) -> Value {
     let label = format!("app-{app}");
     let apart = json!({"labelSelector": {"matchLabels": {"app": label}}, "topologyKey": "kubernetes.io/hostname"});
@@ -140,6 +154,11 @@ fn pod(name: &str, node: &str, app: usize) -> Value {
         2 => json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}),
         _ => json!({}),
     };
+    let spread = json!({
+        "topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": label}},
+    });
+    let constraints = merged(constraints, json!({"topologySpreadConstraints": (app % 3 == 1).then_some([spread])}));
     let tolerations = ["not-ready", "unreachable"].map(|state| {
         json!({"key": format!("node.kubernetes.io/{state}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300})
     });
@@ -156,6 +175,32 @@ fn pod(name: &str, node: &str, app: usize) -> Value {
         "status": (!node.is_empty()).then(|| json!({"phase": "Running", "conditions": conditions})),
     });
     merged(objects::pod(name, node, &label), rest)
+}
+
+fn csi_node(i: usize) -> Value {
+    let name = format!("node-{i}");
+    let driver = json!({"name": DRIVER, "nodeID": name, "topologyKeys": [ZONE], "allocatable": {"count": 25}});
+    json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": name}, "spec": {"drivers": [driver]}})
+}
+
+fn volume_and_claim(name: &str, app: usize, zone: usize) -> [Value; 2] {
+    let term = json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [format!("zone-{zone}")]}]});
+    let (size, both) =
+        (json!({"storage": "10Gi"}), json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "zonal"}));
+    let volume = json!({
+        "capacity": size, "csi": {"driver": DRIVER, "volumeHandle": name},
+        "claimRef": {"namespace": namespace(app), "name": name}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    });
+    let claim = json!({"volumeName": name, "resources": {"requests": size}});
+    let bound = json!({"pv.kubernetes.io/bind-completed": "yes"});
+    [
+        ("PersistentVolume", json!({"name": name}), volume),
+        ("PersistentVolumeClaim", json!({"name": name, "namespace": namespace(app), "annotations": bound}), claim),
+    ]
+    .map(|(kind, metadata, spec)| {
+        let spec = merged(both.clone(), spec);
+        json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec, "status": {"phase": "Bound"}})
+    })
 }
 
 fn budget(app: usize) -> Value {

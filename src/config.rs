@@ -8,7 +8,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
     cluster::{Access, read_text},
-    model::some_of,
+    model::{Knowledge, Known, KnownAgents, KnownConditions, KnownTaint, Span, Str, matches_pattern, some_of},
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -23,6 +23,13 @@ pub struct Config {
     pub readonly_contexts: Vec<String>,
     /// Label prefixes that count as protected, beside those that Kubernetes protects.
     pub trusted_prefixes: Vec<String>,
+    /// Node labels that have a column of their own.
+    pub label_columns: Vec<Str>,
+    // These add to what is known of other tools.
+    patience: Option<Span>,
+    taints: Vec<KnownTaint>,
+    agents: KnownAgents,
+    conditions: KnownConditions,
 }
 
 impl Config {
@@ -45,6 +52,11 @@ impl Config {
             Some(path) => parse(&path.display().to_string(), &read_text(&path)?),
             None => Ok(Self::default()),
         }
+    }
+
+    pub fn knowledge(&self) -> Knowledge {
+        let Self { patience, taints, agents, conditions, .. } = self.clone();
+        Knowledge::with(Known { patience, taints, agents, conditions })
     }
 
     /// `readonly` is the flag of that name.
@@ -111,13 +123,6 @@ impl Presets {
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         self.files.iter().map(|(name, _)| *name)
     }
-}
-
-fn matches_pattern(pattern: &str, text: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
-    inner.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
 }
 
 pub(crate) fn parse_toml<T: DeserializeOwned>(origin: &str, text: &str) -> Result<T> {

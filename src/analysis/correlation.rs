@@ -46,14 +46,25 @@ impl<'a> TraitCounts<'a> {
     /// Up to three traits, the most telling first. A trait tells when four in five of the group have it, and at most
     /// one in five of the others.
     pub fn set_apart_from(&self, others: &Self) -> Vec<Correlation> {
-        if self.nodes < 2 || others.nodes == 0 {
+        self.set_apart(others, 0)
+    }
+
+    /// The same, where `all` counts the group too.
+    pub fn set_apart_within(&self, all: &Self) -> Vec<Correlation> {
+        self.set_apart(all, 1)
+    }
+
+    /// `times` is how often `counted` has the group in it.
+    fn set_apart(&self, counted: &Self, times: usize) -> Vec<Correlation> {
+        let others = counted.nodes - times * self.nodes;
+        if self.nodes < 2 || others == 0 {
             return vec![];
         }
         let mut telling = Vec::new();
         for (&(key, value), &in_group) in &self.counts {
-            let in_others = others.counts.get(&(key, value)).copied().unwrap_or(0);
-            if in_group * 5 >= self.nodes * 4 && in_others * 5 <= others.nodes {
-                let (group, others, is_version) = (self.nodes, others.nodes, VERSIONS.contains(&key));
+            let in_others = counted.counts.get(&(key, value)).copied().unwrap_or(0) - times * in_group;
+            if in_group * 5 >= self.nodes * 4 && in_others * 5 <= others {
+                let (group, is_version) = (self.nodes, VERSIONS.contains(&key));
                 let (key, value) = (key.into(), value.into());
                 telling.push(Correlation { key, value, is_version, in_group, group, in_others, others });
             }

@@ -1,6 +1,6 @@
 //! Any change to a cluster, as a list of edits to a snapshot.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::model::{Cluster, Node, Rule, Str, Taint, Time};
 
@@ -36,6 +36,8 @@ pub enum Edit {
         node: Str,
         on: bool,
     },
+    /// These nodes take no more pods, and all that they run goes.
+    LoseNodes(Vec<Str>),
     /// A controller starts, and does all that the rules are waiting for.
     StartController,
 }
@@ -62,11 +64,13 @@ pub struct Edited {
     pub written: Vec<Str>,
     /// The names of the rules that every node is supposed to fail.
     pub failing: Vec<Str>,
+    pub lost: BTreeSet<Str>,
 }
 
 impl Edited {
     pub fn new(cluster: &Cluster, edits: &[Edit]) -> Self {
-        let mut edited = Self { cluster: cluster.clone(), going: vec![], written: vec![], failing: vec![] };
+        let mut edited =
+            Self { cluster: cluster.clone(), going: vec![], written: vec![], failing: vec![], lost: BTreeSet::new() };
         for edit in edits {
             edited.apply(edit);
         }
@@ -108,6 +112,9 @@ impl Edited {
                 self.change_node(node, |node| node.taints.retain(|own| !taints.iter().any(|taint| taint.same_as(own))));
             }
             Edit::Cordon { node, on } => self.change_node(node, |node| node.cordoned = *on),
+            Edit::LoseNodes(names) => {
+                self.lost.extend(names.iter().filter(|name| self.cluster.nodes.contains_key(*name)).cloned())
+            }
             Edit::StartController => {}
         }
     }

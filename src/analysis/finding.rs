@@ -1,20 +1,31 @@
 //! A problem worth a person's attention: its kind, its evidence and its identity.
 
+use std::hash::Hash;
+
+use foldhash::HashSet;
 use serde::Serialize;
 
 use super::{
     Unmet,
+    agents::{AgentStateKind, KeptOff},
     findings::{
         autoscaler::Autoscaler,
+        daemon_sets::{FailingAgent, LockedOut},
         deadlock::Deadlock,
         empty_selector::EmptySelector,
         enforcement::NotEnforced,
+        gates::StuckGate,
+        health::Unhealthy,
         held::Held,
+        leaving::Leaving,
+        node_claims::StalledClaims,
         rules::TrippedBrake,
         signal::{Flapping, Stale},
         taints::OrphanReason,
         unreported::Unreported,
+        waiting::Pending,
     },
+    gates::GateCauseKind,
     trust::{Applied, Field, Grant, Logged, Source},
 };
 use crate::{
@@ -27,12 +38,70 @@ pub struct Finding {
     pub facts: Facts,
     pub severity: Severity,
     pub nodes: Vec<Str>,
+    /// The pods that are at fault, or that show it.
+    pub pods: Vec<Key>,
+    /// Those that have no node because of it.
+    pub waiting: Vec<Waiting>,
+    pub remedy: Option<Remedy>,
     pub rule: Option<Str>,
     /// The key of the label or annotation that it is about.
     pub label: Option<Str>,
     pub about: About,
     pub evidence: Option<Evidence>,
     pub since: Option<Since>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Waiting {
+    pub workload: Workload,
+    pub pods: Vec<Key>,
+}
+
+/// A fix that is one safe write.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "write", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Remedy {
+    /// Delete these DaemonSet pods, so that new ones start.
+    Restart {
+        pods: Vec<Key>,
+    },
+    /// Have the DaemonSet tolerate every taint with one of these keys.
+    Tolerate {
+        daemon_set: Key,
+        keys: Vec<Str>,
+        has_tolerations: bool,
+    },
+    Lift {
+        key: Str,
+        nodes: Vec<Str>,
+    },
+}
+
+impl Remedy {
+    /// Whether doing this would do all that `other` does.
+    pub fn includes(&self, other: &Self) -> bool {
+        fn has_all<T: Eq + Hash>(all: &[T], some: &[T]) -> bool {
+            let all: HashSet<_> = all.iter().collect();
+            some.iter().all(|one| all.contains(one))
+        }
+        match (self, other) {
+            (Self::Restart { pods }, Self::Restart { pods: some }) => has_all(pods, some),
+            (Self::Tolerate { daemon_set, keys, .. }, Self::Tolerate { daemon_set: theirs, keys: some, .. }) => {
+                daemon_set == theirs && has_all(keys, some)
+            }
+            (Self::Lift { key, nodes }, Self::Lift { key: theirs, nodes: some }) => {
+                key == theirs && has_all(nodes, some)
+            }
+            _ => false,
+        }
+    }
+
+    pub fn tolerate(kept_off: &KeptOff, taints: Vec<Taint>) -> Self {
+        let mut keys: Vec<_> = taints.into_iter().map(|taint| taint.key).collect();
+        keys.sort();
+        keys.dedup();
+        Self::Tolerate { daemon_set: kept_off.daemon_set.clone(), keys, has_tolerations: kept_off.has_tolerations }
+    }
 }
 
 /// What was found. A variant's name is the `kind` in JSON and its content is the `facts`, so both are a contract.
@@ -83,10 +152,14 @@ pub enum Facts {
         reason: OrphanReason,
         rules_read: bool,
     },
-    StartupTaint {
-        taint: Taint,
-        owner: &'static str,
-    },
+    StartupTaint(Box<StuckGate>),
+    NotReady(Box<Unhealthy>),
+    BadCondition(Box<Unhealthy>),
+    Leaving(Leaving),
+    NodeClaim(StalledClaims),
+    FailingAgent(FailingAgent),
+    KeptOff(Box<LockedOut>),
+    Pending(Pending),
     SharedTaint {
         taint: Taint,
         rules: Vec<Str>,
@@ -155,6 +228,8 @@ pub struct Harm {
     pub maybe_evicted: usize,
     pub stranded: usize,
     pub breached_budgets: usize,
+    pub failed_jobs: usize,
+    pub evicted_agents: usize,
 }
 
 /// What shows who wrote something. Ordered from weakest to strongest.
@@ -177,6 +252,8 @@ pub enum About {
     Workload(Workload),
     Taint(Taint),
     Orphan(Taint, OrphanReason),
+    /// Nodes that a gate holds for another cause than most of its nodes.
+    Gate(Taint, GateCauseKind, Option<AgentStateKind>),
     /// `dry_run` is another rule, which would lock this reporter out if it were enforced.
     Reporter {
         daemon_set: Key,
@@ -207,6 +284,9 @@ impl Finding {
             facts,
             severity,
             nodes: vec![],
+            pods: vec![],
+            waiting: vec![],
+            remedy: None,
             rule: None,
             label: None,
             about: About::Whole,
@@ -243,16 +323,24 @@ impl FindingId {
     /// The finding that this one becomes part of: failing nodes join those that are stuck already.
     pub fn merged(&self) -> Self {
         let mut id = self.clone();
-        if let About::Conditions { beside_stuck, .. } = &mut id.about {
-            *beside_stuck = false;
+        match &mut id.about {
+            About::Conditions { beside_stuck, .. } => *beside_stuck = false,
+            About::Gate(taint, ..) => id.about = About::Taint(taint.clone()),
+            _ => {}
         }
         id
     }
 
+    pub fn taint(&self) -> Option<&Taint> {
+        self.about.taint()
+    }
+}
+
+impl About {
     /// The key and effect of the taint that it is about.
     pub fn taint(&self) -> Option<&Taint> {
-        match &self.about {
-            About::Taint(taint) | About::Orphan(taint, _) => Some(taint),
+        match self {
+            Self::Taint(taint) | Self::Orphan(taint, _) | Self::Gate(taint, ..) => Some(taint),
             _ => None,
         }
     }

@@ -15,6 +15,8 @@ pub enum FoundBy {
     Environment,
     /// The rule names it.
     Annotation,
+    /// It reports nothing, but the condition is named after it or after what it provides.
+    Name,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +70,7 @@ impl<'a> Reporters<'a> {
         }
         let reports_a_sibling =
             |set: &DaemonSet| rule.spec.conditions.iter().any(|need| set.reports.contains(&need.kind));
-        let found = cluster.daemon_sets.values().filter_map(|set| {
+        let found = cluster.tables.daemon_sets.values().filter_map(|set| {
             if set.reports.contains(&need.kind) {
                 return Some(Reporter { set, found_by: FoundBy::Environment });
             }
@@ -145,7 +147,7 @@ fn state_on(cluster: &Cluster, rule: &Rule, need: &RequiredCondition, node: &Nod
     let reporters = Reporters::of(cluster, rule, need);
     let mut meant = reporters.for_node(node);
     if let Some((found, pod)) = meant.clone().find_map(|found| Some((found, found.pod_on(cluster, node)?))) {
-        let (reporter, waiting) = (found.summary(), pod.waiting.clone());
+        let (reporter, waiting) = (found.summary(), pod.waiting().cloned());
         return ReporterState::HasPod { reporter, pod: pod.key.clone(), phase: pod.phase, ready: pod.ready, waiting };
     }
     let Some(found) = meant.next().or(reporters.all().first().copied()) else {
@@ -159,7 +161,7 @@ fn state_on(cluster: &Cluster, rule: &Rule, need: &RequiredCondition, node: &Nod
     };
     let reporter = found.summary();
     let taints: Vec<_> = node.taints.iter().filter(|taint| found.set.shape.is_barred_by(taint)).cloned().collect();
-    let pods_read = cluster.feed(Kind::Pods).listed;
+    let pods_read = cluster.knows_pods_on(&node.name, &found.set.key.namespace);
     if !found.set.shape.admits(node) {
         ReporterState::NotSelected { reporter }
     } else if !taints.is_empty() {

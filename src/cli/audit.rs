@@ -26,7 +26,7 @@ use crate::{
     config::Config,
     model::{Cluster, Kind, Severity, Time, count, stamp},
     ops::trust::{Guards, guards},
-    report::{FindingReport, LabelReport, Remark, describe_all},
+    report::{FindingReport, LabelReport, Remark, describe_all, why_unread},
 };
 
 const KINDS: [Kind; 4] = [Kind::Nodes, Kind::Rules, Kind::Pods, Kind::DaemonSets];
@@ -64,14 +64,23 @@ pub struct Args {
 enum Format {
     Text,
     Json,
-    /// A audit for a governance review
+    /// A record for a governance review
     Markdown,
 }
 
 /// Everything that an audit found.
+#[derive(strum::Display)]
+enum Subject {
+    #[strum(to_string = "context {0}")]
+    Context(String),
+    #[strum(to_string = "{0}")]
+    Files(String),
+    #[strum(to_string = "the audit log alone")]
+    Log,
+}
+
 struct AuditReport {
-    /// The context, or the saved files.
-    subject: String,
+    subject: Subject,
     time: Time,
     /// `None` when only logs were read.
     nodes: Option<usize>,
@@ -111,10 +120,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
         time,
         nodes: cluster.feed(Kind::Nodes).listed.then(|| cluster.nodes.len()),
         trusted_prefixes,
-        unread: KINDS
-            .iter()
-            .filter_map(|kind| Some((kind.resource(), cluster.feed(*kind).outage.clone()?.message)))
-            .collect(),
+        unread: KINDS.iter().filter_map(|kind| Some((kind.resource(), why_unread(&cluster, *kind)?))).collect(),
         logs,
         coverage: trail.coverage,
         findings: describe_all(worst_first(findings), time),
@@ -130,10 +136,12 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
 }
 
 /// The cluster or the saved files. A log can be read with neither.
-async fn look(args: &Args, globals: &Globals) -> Result<(String, Cluster, Guards)> {
+async fn look(args: &Args, globals: &Globals) -> Result<(Subject, Cluster, Guards)> {
     if !globals.from.is_empty() && !args.probe {
         let files: Vec<_> = globals.from.iter().map(|path| source_name(path)).collect();
-        return Ok((files.join(", "), globals.snapshot(&KINDS).await?, Guards::unknown("saved files cannot tell")));
+        let cluster = cluster::saved::load(&globals.from)?;
+        report::require(&cluster, Kind::Nodes)?;
+        return Ok((Subject::Files(files.join(", ")), cluster, Guards::unknown("saved files cannot tell")));
     }
     let (api, located) = match globals.connect().await {
         Err(error)
@@ -141,7 +149,7 @@ async fn look(args: &Args, globals: &Globals) -> Result<(String, Cluster, Guards
                 && !args.audit_log.is_empty()
                 && !args.probe =>
         {
-            return Ok(("the audit log alone".into(), Cluster::default(), Guards::unknown("there is no kubeconfig")));
+            return Ok((Subject::Log, Cluster::default(), Guards::unknown("there is no kubeconfig")));
         }
         connected => connected?,
     };
@@ -158,7 +166,7 @@ async fn look(args: &Args, globals: &Globals) -> Result<(String, Cluster, Guards
     if args.probe && probed.is_none() {
         guards.node_restriction.because += "; there is no node to probe as";
     }
-    Ok((format!("context {}", located.context), cluster, guards))
+    Ok((Subject::Context(located.context), cluster, guards))
 }
 
 fn read(path: &Path, trail: &mut AuditTrail) -> Result<Log> {
@@ -246,7 +254,8 @@ impl AuditReport {
             "findings": findings.collect::<Vec<_>>(),
             "labels": self.labels.iter().map(|label| &label.facts).collect::<Vec<_>>(),
             "guards": self.guards,
-            "source": self.subject,
+            "context": if let Subject::Context(name) = &self.subject { Some(name) } else { None },
+            "source": self.subject.to_string(),
             "time": stamp(self.time),
             "nodeCount": self.nodes,
             "trustedPrefixes": self.trusted_prefixes,

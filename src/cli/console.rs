@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use color_eyre::eyre::{Result, WrapErr, bail};
 
-use super::Globals;
+use super::{Globals, globals::Namespace};
 use crate::{
     cluster::{self, Access, Api, source_name},
     config::Config,
     console::{self, ClusterSource, Connector, FoundCluster, Keymap, Launch, Settings, Theme, View, view_names},
-    model::some_of,
+    model::{Str, some_of},
 };
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -34,6 +34,8 @@ pub struct Args {
     /// Click and scroll with the mouse
     #[arg(long)]
     mouse: bool,
+    #[command(flatten)]
+    namespace: Namespace,
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
@@ -77,8 +79,10 @@ impl Args {
             keymap: chosen(&self.keymap, &config.keymap, "default", |name| Keymap::load(name, view_names()))?,
             ascii: self.ascii || config.ascii.unwrap_or(not_unicode),
             trusted_prefixes: config.trusted_prefixes.clone().into(),
+            label_columns: config.label_columns.clone(),
+            namespace: self.namespace.namespace.as_deref().map(Str::from),
         };
-        Ok((Connector { target: globals.target.clone(), readonly: globals.readonly, config }, settings))
+        Ok((Connector { target: globals.target_in(&self.namespace), readonly: globals.readonly, config }, settings))
     }
 }
 

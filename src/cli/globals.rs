@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use color_eyre::eyre::{Result, bail};
 
 use crate::{
-    cluster::{self, Access, Api, Located, Prompts, Target},
+    cluster::{self, Access, Api, Located, Prompts, Reader, Store, Target},
     config::Config,
-    model::{Cluster, Kind},
+    model::Cluster,
+    report::Destination,
 };
 
 #[derive(clap::Args)]
@@ -22,14 +23,39 @@ pub struct Globals {
     pub readonly: bool,
 }
 
+/// `-n`, for the commands that read pods.
+#[derive(clap::Args, Clone, Default, PartialEq)]
+#[group(skip)]
+pub struct Namespace {
+    /// List the Pending pods of this namespace only, and read it if you may not read them all [default: the context's]
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
+}
+
+/// The cluster or the saved files that a report is about.
+pub struct Source {
+    pub reader: Reader,
+    pub config: Config,
+    /// `None` for saved files.
+    pub context: Option<String>,
+    pub destination: Destination,
+}
+
 impl Globals {
+    pub fn target_in(&self, Namespace { namespace }: &Namespace) -> Target {
+        Target { namespace: namespace.clone(), ..self.target.clone() }
+    }
+
     pub async fn connect(&self) -> Result<(Api, Located)> {
         if !self.from.is_empty() {
             bail!("this needs a cluster, and --from names saved files");
         }
         let located = self.target.locate().await?;
-        let access = Config::load_headless()?.access(&located.context, self.readonly);
-        Ok((Api::new(located.config.clone(), access, Prompts::Allowed), located))
+        Ok((self.api(&located, &Config::load_headless()?), located))
+    }
+
+    fn api(&self, located: &Located, config: &Config) -> Api {
+        Api::new(located.config.clone(), config.access(&located.context, self.readonly), Prompts::Allowed)
     }
 
     /// Fails where nodegate is read-only. `need` is like "the controller writes to nodes".
@@ -41,16 +67,18 @@ impl Globals {
         Ok((api, located))
     }
 
-    /// The saved files, or else one list of each kind. It fails if there are no nodes to be had.
-    pub async fn snapshot(&self, kinds: &[Kind]) -> Result<Cluster> {
-        let cluster = if self.from.is_empty() {
-            cluster::snapshot(&self.connect().await?.0, kinds).await
+    /// Saved files are read whole, and a cluster not yet at all.
+    pub async fn source(&self, namespace: &Namespace) -> Result<Source> {
+        let config = Config::load_headless()?;
+        let (mut cluster, located) = if self.from.is_empty() {
+            (Cluster::default(), Some(self.target_in(namespace).locate().await?))
         } else {
-            cluster::saved::load(&self.from)?
+            (cluster::saved::load(&self.from)?, None)
         };
-        if let Some(outage) = &cluster.feed(Kind::Nodes).outage {
-            bail!("{}", outage.message);
-        }
-        Ok(cluster)
+        cluster.knowledge = config.knowledge();
+        let reader =
+            Reader { api: located.as_ref().map(|located| self.api(located, &config)), store: Store::new(cluster) };
+        let (context, destination) = located.map(|located| (located.context, located.destination)).unzip();
+        Ok(Source { reader, config, context, destination: destination.unwrap_or_default() })
     }
 }

@@ -11,22 +11,27 @@ use serde_json::{Value, json};
 
 use super::{
     Globals,
+    globals::{Namespace, Source},
     report::{self, FailOn, Format, print, print_json},
 };
 use crate::{
-    analysis::{self, BlastRadius, Eviction, Facts, Finding, PodImpact, Replacement, Scenario, blast_radius, simulate},
+    analysis::{
+        self, BlastRadius, Edit, Eviction, Facts, Finding, PodImpact, Replacement, Scenario, blast_radius, simulate,
+    },
     cluster::{read_text, source_name},
     lint::{Problem, ProblemKind, Refuser, read_rules},
-    model::{Cluster, Key, Kind, Rule, Severity, Time, printable},
-    report::{Remark, describe_all, problem_line},
+    model::{Cluster, Key, Kind, Rule, Selector, Severity, Time, printable},
+    report::{Remark, problem_line},
 };
 
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(after_help = "Examples:\n  nodegate preview falco\n  nodegate preview -f rule.yaml --all-fail --from dump/")]
+#[command(
+    after_help = "Examples:\n  nodegate preview falco\n  nodegate preview -f rule.yaml --all-fail --from dump/\n  nodegate preview --lose topology.kubernetes.io/zone=us-east-1c"
+)]
 pub struct Args {
     /// The name of a rule in the cluster
-    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    #[arg(required_unless_present_any = ["file", "lose"], conflicts_with = "file")]
     rule: Option<String>,
     /// A file of rules, or - for standard input; each takes the place of any rule of its name
     #[arg(short, long = "filename", visible_alias = "file", value_name = "FILE")]
@@ -34,6 +39,9 @@ pub struct Args {
     /// Suppose that every selected node fails
     #[arg(long)]
     all_fail: bool,
+    /// In place of a rule: suppose that the nodes with these labels go, as in a drain or an outage
+    #[arg(long, value_name = "SELECTOR", value_parser = Selector::parse, conflicts_with_all = ["rule", "file", "all_fail"])]
+    lose: Option<Selector>,
     /// How to print the report
     #[arg(short, long, value_enum, default_value = "text")]
     output: Format,
@@ -42,12 +50,17 @@ pub struct Args {
     fail_on: FailOn,
 }
 
-pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: &Globals) -> Result<ExitCode> {
+pub async fn run(Args { rule, file, all_fail, lose, output, fail_on }: Args, globals: &Globals) -> Result<ExitCode> {
     if file.as_ref().is_some_and(|file| file == "-" && globals.from.contains(file)) {
         bail!("-f and --from cannot both read standard input");
     }
     let (mut rules, mut findings) = file.as_deref().map(rules_in).transpose()?.unwrap_or_default();
-    let cluster = report::whole_cluster(globals).await?;
+    let source = globals.source(&Namespace::default()).await?;
+    let cluster = source.reader.everything().await;
+    report::require(&cluster, Kind::Nodes)?;
+    if let Some(selector) = lose {
+        return lose_nodes(&source, &cluster, &selector, output, fail_on);
+    }
     if let Some(name) = &rule {
         report::require(&cluster, Kind::Rules)?;
         // As kubectl prints it, with its kind in front.
@@ -70,12 +83,14 @@ pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: 
         }
     }
     findings.extend(impact.holds_most.clone());
-    let findings = describe_all(analysis::worst_first(findings), now);
+    let findings = source.describe(analysis::worst_first(findings), now);
     match output {
         Format::Json => {
             let rules: Vec<_> = impact.rules.iter().take(rules.len()).map(as_json).collect();
             let (total, unread) = (pods_json(impact.pods.as_deref()), report::unread(&cluster));
-            print_json(&json!({"rules": rules, "total": total, "findings": findings, "unread": unread}))?;
+            print_json(
+                &json!({"context": source.context, "rules": rules, "total": total, "findings": findings, "unread": unread}),
+            )?;
         }
         Format::Text => {
             let radii = rules.iter().zip(&impact.rules);
@@ -87,6 +102,39 @@ pub async fn run(Args { rule, file, all_fail, output, fail_on }: Args, globals: 
             }
             sections.push(report::findings_text(&findings, now));
             print(report::paragraphs(sections))?;
+        }
+    }
+    Ok(fail_on.exit_code(findings.iter().map(|finding| finding.severity)))
+}
+
+fn lose_nodes(
+    source: &Source,
+    cluster: &Cluster,
+    selector: &Selector,
+    output: Format,
+    fail_on: FailOn,
+) -> Result<ExitCode> {
+    let nodes = cluster.nodes.values().filter(|node| selector.matches(&node.labels));
+    let nodes: Vec<_> = nodes.map(|node| node.name.clone()).collect();
+    if nodes.is_empty() {
+        bail!("no node matches {selector}; see `kubectl get nodes --show-labels`");
+    }
+    let now = report::now(cluster);
+    let impact = simulate(cluster, &[Edit::LoseNodes(nodes)], now);
+    let findings = source.describe(impact.loss_finding().into_iter().collect(), now);
+    match output {
+        Format::Json => print_json(&json!({
+            "context": source.context,
+            "lost": impact.lost,
+            "rules": [],
+            "total": pods_json(impact.pods.as_deref()),
+            "capacity": impact.capacity,
+            "findings": findings,
+            "unread": report::unread(cluster),
+        }))?,
+        Format::Text => {
+            let headline = format!("If the nodes with {selector} go:");
+            print(format!("{}\n{}", printable(&headline), report::remarks_text(&impact.loss_remarks())))?;
         }
     }
     Ok(fail_on.exit_code(findings.iter().map(|finding| finding.severity)))
@@ -145,6 +193,7 @@ fn as_json(radius: &BlastRadius) -> Value {
         "toAdd": radius.to_add,
         "toRemove": radius.to_remove,
         "spared": radius.spared,
+        "keptOff": radius.kept_off,
         "byPool": radius.by_pool,
         "byZone": radius.by_zone,
         "capacity": radius.capacity,
@@ -180,14 +229,21 @@ fn pods_json(impact: Option<&PodImpact>) -> Value {
         "breachedBudgets": breaches.map(|all| all.iter().map(|breach| &breach.budget).collect::<Vec<_>>()),
         "workloadsAtZero": pods(&|pods| pods.at_zero.iter().map(|it| json!({"kind": it.kind, "name": it.key})).collect()),
         "evictedReporters": pods(&|pods| json!(pods.reporters)),
+        "evictedAgents": pods(&|pods| json!(pods.agents)),
+        "failedJobs": pods(&|pods| {
+            pods.failed_jobs.iter().map(|failed| json!({"job": failed.job.key, "alsoStopped": failed.also_stopped})).collect()
+        }),
     })
 }
 
-fn eviction_json(Eviction { pod, after_seconds, replacement }: &Eviction) -> Value {
+fn eviction_json(Eviction { pod, after_seconds, replacement, hindrance, .. }: &Eviction) -> Value {
     let word: &str = replacement.into();
     let mut fields = json!({"pod": pod.key, "afterSeconds": after_seconds, "node": pod.node, "replacement": word});
     if let Replacement::Unknown(cause) = replacement {
         fields["notModelled"] = cause.to_string().into();
+    }
+    if *replacement == Replacement::Stranded {
+        fields["strandedBy"] = json!(hindrance);
     }
     if pod.shape.local_data {
         fields["emptyDir"] = true.into();

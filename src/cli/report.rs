@@ -7,13 +7,13 @@ use std::{
 
 use color_eyre::eyre::{Report, Result, WrapErr, eyre};
 use serde_json::{Value, json};
-use strum::IntoEnumIterator;
 use unicode_width::UnicodeWidthStr;
 
-use super::Globals;
+use super::globals::Source;
 use crate::{
-    model::{Cluster, Kind, Severity, Str, Time, printable, suggest},
-    report::{FindingReport, Remark, fix_remarks},
+    analysis::Finding,
+    model::{Cluster, Kind, Node, Severity, Str, Time, printable, suggest},
+    report::{FindingReport, Remark, describe, fix_remarks, remarks_text as aligned, why_unread},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -53,9 +53,11 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(value)? + "\n")
 }
 
-/// Every kind that nodegate reads, as far as it may.
-pub async fn whole_cluster(globals: &Globals) -> Result<Cluster> {
-    globals.snapshot(Kind::ALL).await
+impl Source {
+    /// In words, with fixes that reach this cluster.
+    pub fn describe(&self, findings: Vec<Finding>, now: Time) -> Vec<FindingReport> {
+        findings.into_iter().map(|finding| self.destination.address_finding(describe(finding, now))).collect()
+    }
 }
 
 pub fn require(cluster: &Cluster, kind: Kind) -> Result<()> {
@@ -64,7 +66,7 @@ pub fn require(cluster: &Cluster, kind: Kind) -> Result<()> {
 
 /// Why each kind that is missing could not be read, by its resource name.
 pub fn unread(cluster: &Cluster) -> Value {
-    Kind::iter().filter_map(|kind| Some((kind.resource(), &*cluster.feed(kind).outage.as_ref()?.message))).collect()
+    Kind::ALL.iter().filter_map(|kind| Some((kind.resource(), why_unread(cluster, *kind)?))).collect()
 }
 
 /// An error that offers the nearest of the names that there are.
@@ -82,11 +84,20 @@ pub fn now(cluster: &Cluster) -> Time {
 
 /// Printable lines, indented, with the labels in a column. Nothing is wrapped, so that a fix can be copied.
 pub fn remarks_text(remarks: &[Remark]) -> String {
-    table(remarks.iter().map(|remark| [format!("  {:9}", remark.label), remark.text.clone()]))
+    aligned(remarks, "  ")
+}
+
+pub fn taints_json(cluster: &Cluster, node: &Node) -> Value {
+    let taints = node.taints.iter().map(|taint| {
+        let (class, owner) = (cluster.class_of(taint), cluster.owner_of(node, taint));
+        json!({"key": taint.key, "value": taint.value, "effect": taint.effect, "class": class, "owner": owner})
+    });
+    taints.collect()
 }
 
 pub fn remarks_json(remarks: &[Remark]) -> Value {
-    remarks.iter().map(|remark| json!({"label": remark.label, "text": remark.text})).collect()
+    let remarks = remarks.iter().filter(|remark| !remark.text.is_empty());
+    remarks.map(|remark| json!({"label": remark.label, "text": remark.text})).collect()
 }
 
 /// The texts that are not empty, with a blank line between them.

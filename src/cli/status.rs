@@ -7,14 +7,18 @@ use serde_json::{Value, json};
 
 use super::{
     Globals,
+    globals::Namespace,
     report::{self, FailOn, Format, print, print_json, table},
 };
 use crate::{
-    analysis::{self, Scenario, held_by},
-    config::Config,
+    analysis::{
+        self, Scenario,
+        gates::{GateProgress, gate_progress},
+        held_by,
+    },
     gate::{held_since, selected_and_held, unmet_conditions},
-    model::{Cluster, Kind, Time, age, count},
-    report::{FindingReport, PendingReport, blind_spots, describe_all, pending_reports},
+    model::{Cluster, Kind, NodeState, Time, age, count},
+    report::{FindingReport, PendingReport, blind_spots, diagnosis_sentence, pending_reports},
 };
 
 /// How many rows a table of the text has. JSON has them all.
@@ -30,25 +34,45 @@ pub struct Args {
     /// Exit with 1 if there is a finding at this level or above
     #[arg(long, value_enum, default_value = "never")]
     fail_on: FailOn,
+    #[command(flatten)]
+    namespace: Namespace,
 }
 
-pub async fn run(Args { output, fail_on }: Args, globals: &Globals) -> Result<ExitCode> {
-    let trusted = Config::load_headless()?.trusted_prefixes;
-    let cluster = report::whole_cluster(globals).await?;
+struct Status {
+    cluster: Cluster,
+    findings: Vec<FindingReport>,
+    gates: Vec<GateProgress>,
+    pending: Vec<PendingReport>,
+    now: Time,
+}
+
+pub async fn run(Args { output, fail_on, namespace }: Args, globals: &Globals) -> Result<ExitCode> {
+    let source = globals.source(&namespace).await?;
+    let trusted = &source.config.trusted_prefixes;
+    let cluster = source.reader.for_findings(trusted).await;
+    report::require(&cluster, Kind::Nodes)?;
     let now = report::now(&cluster);
-    let findings = describe_all(analysis::all_findings(&cluster, &trusted, now), now);
-    let pending = pending_reports(&cluster, now);
+    let findings = source.describe(analysis::all_findings(&cluster, trusted, now), now);
+    let mut pending = pending_reports(&cluster, now);
+    pending.retain(|one| namespace.namespace.as_deref().is_none_or(|only| one.workload.key.namespace == only));
+    let status = Status { findings, gates: gate_progress(&cluster, now), pending, cluster, now };
     match output {
-        Format::Json => print_json(&as_json(&cluster, &findings, &pending))?,
-        Format::Text => print(as_text(&cluster, &findings, &pending, now))?,
+        Format::Json => print_json(&as_json(&status, source.context.as_deref()))?,
+        Format::Text => print(as_text(&status))?,
     }
-    Ok(fail_on.exit_code(findings.iter().map(|finding| finding.severity)))
+    Ok(fail_on.exit_code(status.findings.iter().map(|finding| finding.severity)))
 }
 
-fn as_json(cluster: &Cluster, findings: &[FindingReport], pending: &[PendingReport]) -> Value {
+fn as_json(Status { cluster, findings, gates, pending, .. }: &Status, context: Option<&str>) -> Value {
     let nodes = cluster.nodes.values().map(|node| {
         let rules: Vec<_> = held_by(cluster, node).map(|rule| &rule.name).collect();
-        json!({"name": node.name, "heldBy": rules, "cordoned": node.cordoned})
+        json!({
+            "name": node.name,
+            "state": cluster.state_of(node),
+            "heldBy": rules,
+            "cordoned": node.cordoned,
+            "taints": report::taints_json(cluster, node),
+        })
     });
     let rules = cluster.rules.values().map(|rule| {
         let (selected, held) = selected_and_held(cluster, rule);
@@ -65,16 +89,23 @@ fn as_json(cluster: &Cluster, findings: &[FindingReport], pending: &[PendingRepo
         })
     });
     json!({
+        "context": context,
         "findings": findings,
         "nodes": nodes.collect::<Value>(),
         "rules": rules.collect::<Value>(),
-        "pending": cluster.feed(Kind::Pods).listed.then(|| pending.collect::<Value>()),
+        "gates": gates,
+        "pending": cluster.knows_waiting_pods().then(|| pending.collect::<Value>()),
         "unread": report::unread(cluster),
         "savedAt": cluster.saved_at,
     })
 }
 
-fn as_text(cluster: &Cluster, findings: &[FindingReport], pending: &[PendingReport], now: Time) -> String {
+fn as_text(&Status { ref cluster, ref findings, ref gates, ref pending, now }: &Status) -> String {
+    let gates = gates.iter().map(|gate| {
+        let since = gate.since.map_or("?".into(), |since| since.age(now));
+        let released = format!("{}/{} released", gate.nodes - gate.held.len(), gate.nodes);
+        [gate.name.to_string(), released, since, diagnosis_sentence(&gate.example, now)]
+    });
     let rules = cluster.rules.values().map(|rule| {
         let (selected, held) = selected_and_held(cluster, rule);
         let (state, progress) = match (rule.deleting, rule.spec.dry_run) {
@@ -108,6 +139,7 @@ fn as_text(cluster: &Cluster, findings: &[FindingReport], pending: &[PendingRepo
         headline(cluster, now),
         if findings.is_empty() { format!("No findings{caveat}.") } else { report::findings_text(findings, now) },
         section(["RULE", "STATE", "MODE", "EFFECT", "NODES"], rules, usize::MAX),
+        section(["GATE", "NODES", "FOR", "WHY"], gates, ROWS),
         section(["HELD NODE", "RULE", "FOR", "WHY"], holds, ROWS),
         section(["NAMESPACE", "WORKLOAD", "PENDING", "FOR", "WHY"], pending, ROWS),
         report::remarks_text(&blind_spots),
@@ -116,13 +148,14 @@ fn as_text(cluster: &Cluster, findings: &[FindingReport], pending: &[PendingRepo
 }
 
 fn headline(cluster: &Cluster, now: Time) -> String {
-    let nodes = cluster.nodes.len();
-    let held = cluster.nodes.values().filter(|node| held_by(cluster, node).next().is_some()).count();
-    let mut parts = vec![count(nodes, "node")];
-    if cluster.feed(Kind::Rules).listed {
-        parts[0] += &format!(": {} open, {held} held", nodes - held);
-    }
-    if cluster.feed(Kind::Pods).listed {
+    let states: Vec<_> = cluster.nodes.values().map(|node| cluster.state_of(node)).collect();
+    let counts = [NodeState::Open, NodeState::Held, NodeState::NotReady, NodeState::Leaving, NodeState::Cordoned]
+        .map(|state| (state, states.iter().filter(|own| **own == state).count()));
+    let counts =
+        counts.iter().filter(|(state, nodes)| *nodes > 0 || matches!(state, NodeState::Open | NodeState::Held));
+    let counts: Vec<_> = counts.map(|(state, nodes)| format!("{nodes} {state}")).collect();
+    let mut parts = vec![format!("{}: {}", count(states.len(), "node"), counts.join(", "))];
+    if cluster.knows_waiting_pods() {
         parts.push(format!("{} waiting", count(cluster.pods.unscheduled().len(), "pod")));
     }
     parts.extend(cluster.live_lease(now).map(|lease| format!("enforcer: {}", lease.holder_name())));

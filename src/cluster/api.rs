@@ -15,6 +15,7 @@ use super::{
     error::{provider_failure, root_cause},
     login::{Client, Login},
 };
+use crate::model::Str;
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const JSON_PATCH: &str = "application/json-patch+json";
@@ -163,6 +164,14 @@ impl Api {
 
     pub fn access(&self) -> Access {
         self.access
+    }
+
+    /// The namespace that `-n` or the context names.
+    pub fn namespace(&self) -> Str {
+        match &*self.backend {
+            Backend::Configured(slot) => slot.lock().config().default_namespace.as_str().into(),
+            Backend::ReadyMade(client) => client.default_namespace().into(),
+        }
     }
 
     /// The bare client, which can write, and so is refused when read-only.

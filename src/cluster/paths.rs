@@ -21,12 +21,19 @@ pub fn leases(namespace: &str) -> String {
     Lease::RESOURCE.collection(Some(namespace))
 }
 
-/// The objects of a kind that nodegate follows, in all namespaces.
-pub fn collection(kind: Kind) -> String {
-    let mut path = kind.api_resource().collection(None);
-    if let Some(selector) = kind.field_selector() {
-        path += "?fieldSelector=";
-        path.extend(form_urlencoded::byte_serialize(selector.as_bytes()));
+/// The objects of a kind that nodegate follows, in one namespace or in all.
+pub fn collection(kind: Kind, namespace: Option<&str>) -> String {
+    let path = kind.api_resource().collection(namespace);
+    match kind.field_selector() {
+        Some(selector) => selecting(path, "fieldSelector", &selector),
+        None => path,
     }
-    path
+}
+
+/// `parameter` is `fieldSelector` or `labelSelector`.
+pub fn selecting(collection: String, parameter: &str, selector: &str) -> String {
+    format!(
+        "{collection}?{}",
+        form_urlencoded::Serializer::new(String::new()).append_pair(parameter, selector).finish()
+    )
 }

@@ -102,6 +102,15 @@ impl Store {
         shared.apply(Event::new(now, update));
     }
 
+    /// No snapshot has some of these and not the others.
+    pub(super) fn apply_together(&self, updates: impl IntoIterator<Item = Update>) {
+        let mut shared = self.0.shared.lock();
+        let now = shared.read(&self.0.clock);
+        for update in updates {
+            shared.apply(Event::new(now, update));
+        }
+    }
+
     /// Adds to the timeline. `what` runs only if one is kept.
     pub fn record(&self, subject: Subject, what: impl FnOnce() -> What) {
         if self.0.shared.lock().cluster.timeline.is_some() {

@@ -8,9 +8,9 @@ use futures::{FutureExt, future::BoxFuture};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{sync::Notify, task::JoinSet, time::Instant};
 
-use super::{Api, ApiError, Call, Head, Store, api::Refusal, incoming::Incoming, list, paths};
+use super::{Api, ApiError, Call, Head, Listing, Store, api::Refusal, incoming::Incoming, list, paths};
 use crate::model::{
-    Cause, Change, Cluster, FeedChange, Kind, KindVisitor, Object, Outage, Rule, Time, Unreadable, Update,
+    Cause, Change, Cluster, FeedChange, Kind, KindVisitor, Object, Outage, Role, Rule, Str, Time, Unreadable, Update,
 };
 
 /// The server ends each watch after this long, so a longer silence means a dead connection.
@@ -46,8 +46,12 @@ pub fn watch(api: &Api, store: &Store, kind: Kind) -> BoxFuture<'static, ()> {
 /// Lists each kind once. A kind that cannot be listed has an outage in its feed.
 pub async fn snapshot(api: &Api, kinds: &[Kind]) -> Cluster {
     let store = Store::default();
-    JoinSet::from_iter(kinds.iter().map(|&kind| Watcher::new(api, &store).start(kind, Span::OneList))).join_all().await;
+    list_once(api, &store, kinds).await;
     store.snapshot()
+}
+
+pub(super) async fn list_once(api: &Api, store: &Store, kinds: &[Kind]) {
+    JoinSet::from_iter(kinds.iter().map(|&kind| Watcher::new(api, store).start(kind, Span::OneList))).join_all().await;
 }
 
 #[derive(Clone)]
@@ -79,6 +83,14 @@ struct Cursor {
     last_event: Option<BytesMut>,
     /// When the server last spoke.
     heard: Time,
+    /// Set where only one namespace could be listed.
+    only_in: Option<Str>,
+}
+
+impl Cursor {
+    fn path(&self, kind: Kind) -> String {
+        paths::collection(kind, self.only_in.as_deref())
+    }
 }
 
 impl Watcher {
@@ -99,14 +111,20 @@ impl Watcher {
     }
 
     async fn run<T: Object>(self, span: Span) {
-        let mut cursor = Cursor { next: Step::List, version: String::new(), last_event: None, heard: self.store.now() };
+        let mut cursor = Cursor {
+            next: Step::List,
+            version: String::new(),
+            last_event: None,
+            heard: self.store.now(),
+            only_in: None,
+        };
         if span == Span::OneList {
             if let Err(error) = self.list::<T>(&mut cursor).await {
                 self.report(T::KIND, Step::List, &error, cursor.heard);
             }
             return;
         }
-        if T::IS_WORKLOAD {
+        if T::ROLE != Role::Core {
             // They would compete with the nodes for the server's time and for ours.
             self.store.until(|cluster| cluster.feed(Kind::Nodes).is_settled()).await;
         }
@@ -136,8 +154,12 @@ impl Watcher {
                         cursor.next = Step::List;
                     }
                     failures += 1;
-                    let longest = if error.cause() == Cause::Forbidden { 30 } else { 3 };
-                    let pause = backoff(failures, Duration::from_secs(longest));
+                    let pause = match (T::ROLE, error.cause()) {
+                        // Most clusters lack some of these for good.
+                        (Role::Extra, Cause::Absent | Cause::Forbidden) => Duration::from_secs(60),
+                        (_, Cause::Forbidden) => backoff(failures, Duration::from_secs(30)),
+                        _ => backoff(failures, Duration::from_secs(3)),
+                    };
                     pause.max(error.retry_after().unwrap_or_default())
                 }
             };
@@ -162,7 +184,7 @@ impl Watcher {
             self.move_to(decode::<Envelope<Head>>(&line)?.object.metadata.resource_version, cursor);
         } else if outcome.is_ok() && cursor.next == Step::Watch {
             // The server also answers with silence when it is asked to start from a version that it has yet to reach.
-            let call = Call::get(paths::collection(T::KIND)).query("limit", "1");
+            let call = Call::get(cursor.path(T::KIND)).query("limit", "1");
             let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
             let latest = self.api.send(call.header(http::header::ACCEPT, accept)).await?.version()?;
             self.relist_if_rewound(&latest, cursor);
@@ -192,15 +214,19 @@ impl Watcher {
             }
         };
         let listed = self.store.begin_list(T::KIND);
-        let listing = list::<T>(&self.api, paths::collection(T::KIND), progress).await?;
+        let listing;
+        (listing, cursor.only_in) = self.list_where_allowed::<T>(progress).await?;
         if let Some(date) = listing.date {
             self.store.apply(date);
         }
         for object in &listing.unreadable {
             warn_of(T::KIND, object);
         }
-        self.store.apply(Update::Feed(T::KIND, FeedChange::Unreadable(listing.unreadable)));
-        self.store.apply(Change::Listed(listing.objects));
+        self.store.apply_together([
+            Update::Feed(T::KIND, FeedChange::Unreadable(listing.unreadable)),
+            Update::Feed(T::KIND, FeedChange::OnlyIn(cursor.only_in.clone())),
+            Change::Listed(listing.objects).into(),
+        ]);
         listed();
         self.move_to(listing.version, cursor);
         cursor.next = Step::Watch;
@@ -209,19 +235,36 @@ impl Watcher {
         Ok(())
     }
 
+    /// In all namespaces or, failing the right to that, in the context's.
+    async fn list_where_allowed<T: Object>(
+        &self,
+        progress: impl Fn(usize) + Copy,
+    ) -> Result<(Listing<T>, Option<Str>), ApiError> {
+        match list(&self.api, paths::collection(T::KIND, None), progress).await {
+            Err(error) if T::IS_NAMESPACED && error.cause() == Cause::Forbidden => {
+                let namespace = self.api.namespace();
+                let listing = list(&self.api, paths::collection(T::KIND, Some(&namespace)), progress).await;
+                Ok((listing.map_err(|_| error)?, Some(namespace)))
+            }
+            outcome => Ok((outcome?, None)),
+        }
+    }
+
     /// Follows one watch to its end.
     async fn watch<T: Object>(&self, cursor: &mut Cursor) -> Result<(), ApiError> {
-        let call = Call::get(paths::collection(T::KIND))
+        let call = Call::get(cursor.path(T::KIND))
             .query("watch", "true")
             .query("allowWatchBookmarks", "true")
             .query("timeoutSeconds", &WATCH_SECONDS.to_string())
             .query("resourceVersion", &cursor.version);
         let mut incoming = Incoming::open(&self.api, call).await?;
-        if let Some(date) = incoming.source.date {
+        // Each of these wakes every follower, and there are many extra kinds.
+        let is_extra = T::ROLE == Role::Extra;
+        if let (Some(date), false) = (incoming.source.date, is_extra) {
             self.store.apply(date);
         }
         cursor.heard = self.store.now();
-        let mut is_live = false;
+        let mut is_live = is_extra && self.store.snapshot().feed(T::KIND).outage.is_none();
         let mut declare_live = || {
             if !std::mem::replace(&mut is_live, true) {
                 self.store.apply(Update::Feed(T::KIND, FeedChange::Live));
@@ -290,7 +333,9 @@ impl Watcher {
 
     fn report(&self, kind: Kind, step: Step, error: &ApiError, heard: Time) {
         let (message, cluster) = (error.explain(&step.to_string(), kind), self.store.snapshot());
-        if cluster.feed(kind).outage.as_ref().is_none_or(|outage| outage.message != message) {
+        if kind.role() != Role::Extra
+            && cluster.feed(kind).outage.as_ref().is_none_or(|outage| outage.message != message)
+        {
             tracing::warn!(resource = kind.resource(), "{message}");
         }
         let outage = Outage { cause: error.cause(), message, since: heard };
@@ -319,7 +364,7 @@ impl Watcher {
 fn may_resume(kind: Kind, error: &ApiError) -> bool {
     match error {
         ApiError::Refused { code: 429, .. } => true,
-        ApiError::Unreachable { .. } | ApiError::Refused { code: 401 | 403, .. } => kind.is_workload(),
+        ApiError::Unreachable { .. } | ApiError::Refused { code: 401 | 403, .. } => kind.role() != Role::Core,
         _ => false,
     }
 }

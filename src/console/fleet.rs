@@ -6,13 +6,13 @@ use std::{
 };
 
 use chrono::TimeDelta;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use strum::EnumCount;
 
 use crate::{
-    analysis::{knows_the_rules, orphan_reason, trust},
+    analysis::{Finding, PATIENCE, is_new, joining, knows_the_rules, orphan_reason, trust},
     gate::{Standing, checks, evaluate, held_since},
-    model::{Cluster, Mode, Node, Rule, Since, Str, Taint, Time, Touched},
+    model::{Cluster, Mode, Node, NodeState, Rule, Severity, Since, Str, Taint, Time, Touched, after},
 };
 
 /// A sparkline has this many bars, each for [`SAMPLE_SPAN`].
@@ -23,8 +23,6 @@ const SAMPLE_SPAN: TimeDelta = TimeDelta::seconds(5);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, strum::EnumIter)]
 pub enum NodeHealth {
     Held,
-    /// By bootstrap-only rules alone.
-    HeldAtBootstrap,
     /// It carries a readiness taint that no rule owns.
     Orphaned,
     /// It carries a readiness taint whose rule we cannot read, or is about to lift it.
@@ -32,14 +30,19 @@ pub enum NodeHealth {
     NotReady,
     /// It fails an enforcing rule and is not held: it is exempt or spared, or nobody enforces.
     Failing,
+    Leaving,
     Cordoned,
+    /// It is new, and held or not ready as new nodes are. No finding is about it.
+    Joining,
     Open,
 }
 
 impl NodeHealth {
     pub fn word(self) -> &'static str {
         match self {
-            Self::Held | Self::HeldAtBootstrap => "held",
+            Self::Held => "held",
+            Self::Leaving => "leaving",
+            Self::Joining => "joining",
             Self::Orphaned => "orphan taint",
             Self::Tainted => "tainted",
             Self::NotReady => "not ready",
@@ -71,7 +74,10 @@ impl HealthCounts {
 #[derive(Debug)]
 pub struct NodeRow {
     pub node: Arc<Node>,
+    pub state: NodeState,
     pub health: NodeHealth,
+    /// The other tools' gates that hold it.
+    pub gates: Box<[Str]>,
     /// One for each rule that selects it.
     pub verdicts: Box<[RuleVerdict]>,
     pub held_since: Option<Since>,
@@ -102,8 +108,20 @@ impl RuleVerdict {
     }
 }
 
+/// What a node is judged by.
+struct Judge<'a> {
+    cluster: &'a Cluster,
+    rules: &'a [Arc<Rule>],
+    trusted: &'a [String],
+    troubled: &'a HashSet<Str>,
+    is_joining: &'a dyn Fn(&Node) -> bool,
+    now: Time,
+}
+
 impl NodeRow {
-    fn new(node: &Arc<Node>, cluster: &Cluster, rules: &[Arc<Rule>], trusted: &[String], now: Time) -> Self {
+    fn new(node: &Arc<Node>, judge: &Judge) -> Self {
+        let &Judge { cluster, rules, trusted, now, .. } = judge;
+        let others = || cluster.gates_on(node).filter(|taint| !taint.is_readiness());
         let mut recheck = None;
         let verdicts = rules.iter().filter_map(|rule| {
             let verdict = evaluate(rule, node, now)?;
@@ -117,31 +135,55 @@ impl NodeRow {
         let mut row = Self {
             orphans: node.taints.iter().filter(|taint| taint.is_readiness()).filter(is_orphan).cloned().collect(),
             node: node.clone(),
+            state: cluster.state_of(node),
             health: NodeHealth::Open,
+            gates: others().map(|taint| cluster.gate_name(node, taint)).collect(),
             verdicts: verdicts.collect(),
             held_since: None,
             flags: trust::flags(node, trusted),
             recheck,
         };
-        row.held_since = row.holders().filter_map(|rule| held_since(rule, node, now)).min();
-        row.health = row.judge();
+        let of_others = others().filter_map(|taint| match taint.time_added {
+            Some(at) => Some(Since { at: node.by_our_clock(at), estimate: false }),
+            None => Some(Since { at: node.taints_written().or(node.joined())?, estimate: true }),
+        });
+        row.held_since = row.holders().filter_map(|rule| held_since(rule, node, now)).chain(of_others).min();
+        row.health = row.health(judge);
+        if row.health == NodeHealth::Joining {
+            row.recheck = row.recheck.into_iter().chain(node.created.map(|at| after(at, PATIENCE))).min();
+        }
         row
     }
 
-    fn judge(&self) -> NodeHealth {
-        if self.holders().any(|rule| rule.spec.enforcement_mode == Mode::Continuous) {
+    fn is_joining(&self, judge: &Judge) -> bool {
+        let is_closed = matches!(self.state, NodeState::Held | NodeState::NotReady);
+        if !is_closed
+            || !self.orphans.is_empty()
+            || !is_new(&self.node, judge.now)
+            || judge.troubled.contains(&self.node.name)
+        {
+            return false;
+        }
+        // A continuous rule also holds a node that has started well and then failed.
+        self.holders().all(|rule| rule.spec.enforcement_mode == Mode::BootstrapOnly) || (judge.is_joining)(&self.node)
+    }
+
+    fn health(&self, judge: &Judge) -> NodeHealth {
+        if self.is_joining(judge) {
+            NodeHealth::Joining
+        } else if self.holders().next().is_some() || !self.gates.is_empty() {
             NodeHealth::Held
-        } else if self.holders().next().is_some() {
-            NodeHealth::HeldAtBootstrap
         } else if !self.orphans.is_empty() {
             NodeHealth::Orphaned
         } else if self.node.taints.iter().any(Taint::is_readiness) {
             NodeHealth::Tainted
-        } else if !self.node.is_ready() {
+        } else if self.state == NodeState::NotReady {
             NodeHealth::NotReady
         } else if self.verdicts.iter().any(|verdict| verdict.rule.is_enforcing() && verdict.unmet != 0) {
             NodeHealth::Failing
-        } else if self.node.cordoned {
+        } else if self.state == NodeState::Leaving {
+            NodeHealth::Leaving
+        } else if self.state == NodeState::Cordoned {
             NodeHealth::Cordoned
         } else {
             NodeHealth::Open
@@ -181,11 +223,15 @@ pub struct FleetStatus {
     pub rows: HashMap<Str, Arc<NodeRow>>,
     pub progress: HashMap<Str, RuleProgress>,
     pub counts: HealthCounts,
+    /// How many nodes are behind a gate, with those that are joining.
+    pub held: usize,
     /// The label that groups the map. `None`: the pool.
     pub group_by: Option<Str>,
     pub groups: BTreeMap<Option<Str>, HealthCounts>,
     rules: Vec<Arc<Rule>>,
     knows_the_rules: bool,
+    /// The new nodes that a finding is about.
+    troubled: HashSet<Str>,
     recheck: Option<Time>,
     sampled: Option<Time>,
 }
@@ -200,11 +246,16 @@ impl FleetStatus {
         now: Time,
     ) -> Option<Vec<RowChange>> {
         let knew_the_rules = std::mem::replace(&mut self.knows_the_rules, knows_the_rules(cluster));
-        if touched.all_nodes || touched.rule_intent || knew_the_rules != self.knows_the_rules {
+        let is_all =
+            touched.all_nodes || touched.rule_intent || touched.taint_classes || knew_the_rules != self.knows_the_rules;
+        if is_all {
             self.rules = cluster.rules.values().cloned().collect();
-            let rows =
-                cluster.nodes.iter().map(|(name, node)| (name, NodeRow::new(node, cluster, &self.rules, trusted, now)));
-            self.rows = rows.map(|(name, row)| (name.clone(), Arc::new(row))).collect();
+        }
+        let is_joining = &joining(cluster, now);
+        let judge = Judge { cluster, rules: &self.rules, trusted, troubled: &self.troubled, is_joining, now };
+        let row = |node| Arc::new(NodeRow::new(node, &judge));
+        if is_all {
+            self.rows = cluster.nodes.iter().map(|(name, node)| (name.clone(), row(node))).collect();
             self.recount();
             self.sample(now);
             return None;
@@ -215,9 +266,8 @@ impl FleetStatus {
             self.recheck = self.rows.values().filter_map(|row| row.recheck).filter(|at| *at > now).min();
         }
         let names = touched.nodes.iter().chain(due.iter().map(|row| &row.node.name));
-        let changes = names.map(|name| {
-            let new =
-                cluster.nodes.get(name).map(|node| Arc::new(NodeRow::new(node, cluster, &self.rules, trusted, now)));
+        let judged: Vec<_> = names.map(|name| (name, cluster.nodes.get(name).map(row))).collect();
+        let changes = judged.into_iter().map(|(name, new)| {
             let old = match &new {
                 Some(new) => self.rows.insert(name.clone(), new.clone()),
                 None => self.rows.remove(name),
@@ -240,8 +290,15 @@ impl FleetStatus {
         self.recount();
     }
 
-    pub fn held(&self) -> usize {
-        self.counts.of(NodeHealth::Held) + self.counts.of(NodeHealth::HeldAtBootstrap)
+    /// Returns the nodes that may have ceased to count as joining, or begun to.
+    pub fn hear_of<'a>(&mut self, findings: impl Iterator<Item = &'a Finding>, now: Time) -> Touched {
+        let grave = findings
+            .filter(|finding| finding.severity > Severity::Info && finding.since.is_some() && finding.label.is_none());
+        let is_new = |name: &&Str| self.rows.get(*name).is_some_and(|row| is_new(&row.node, now));
+        let troubled: HashSet<_> = grave.flat_map(|finding| &finding.nodes).filter(is_new).cloned().collect();
+        let nodes = troubled.symmetric_difference(&self.troubled).cloned().collect();
+        self.troubled = troubled;
+        Touched { nodes, ..Touched::default() }
     }
 
     fn recount(&mut self) {
@@ -252,7 +309,7 @@ impl FleetStatus {
                 RuleProgress { unmet: vec![0; rule.spec.conditions.len()], history, ..RuleProgress::default() };
             self.progress.insert(rule.name.clone(), progress);
         }
-        self.counts = HealthCounts::default();
+        (self.counts, self.held) = (HealthCounts::default(), 0);
         self.groups.clear();
         self.recheck = None;
         let rows = std::mem::take(&mut self.rows);
@@ -265,6 +322,9 @@ impl FleetStatus {
     fn count(&mut self, row: &NodeRow, sign: isize) {
         let step = |sum: &mut usize| *sum = sum.saturating_add_signed(sign);
         step(self.counts.of_mut(row.health));
+        if row.state == NodeState::Held {
+            step(&mut self.held);
+        }
         let group = self.group_by.as_ref().map_or_else(|| row.node.pool(), |key| row.node.labels.get(key)).cloned();
         let counts = self.groups.entry(group.clone()).or_default();
         step(counts.of_mut(row.health));

@@ -191,7 +191,7 @@ mod tests {
             let keymap = over_default(text).unwrap();
             let unbound: Vec<_> =
                 keymap.bindings.iter().filter(|(_, keys)| keys.is_empty()).map(|(at, _)| at.1).collect();
-            assert_eq!(unbound, [Action::Theme], "{name}");
+            assert_eq!(unbound, [Action::Events, Action::Theme], "{name}");
         }
     }
 

@@ -11,11 +11,10 @@ use super::{
     proposal::Departure,
     question::Answer,
 };
-use crate::ops::{Outcome, Preview};
 use crate::{
     controller::Role,
     model::{Cluster, Node, Rule, Subject, Time, Touched, What},
-    ops::Write,
+    ops::{Outcome, Preview, Right, Write},
     report::Tone,
 };
 
@@ -29,6 +28,8 @@ pub enum Message {
     UnseenController,
     DraftNotKept(String),
     Version(Option<String>),
+    /// Whether the user has it.
+    Right(Right, bool),
     Performed(Write, Outcome),
     /// The server's dry run of a new rule: its warnings, or why it refused.
     Checked(Arc<Rule>, Result<Vec<String>, String>),

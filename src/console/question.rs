@@ -18,7 +18,7 @@ use crate::{
     gate::outcome,
     model::{Cluster, Rule, Str, Time},
     ops::Preview,
-    report::{self, FindingReport},
+    report::{self, Destination, FindingReport},
 };
 
 /// At most one of each [`QuestionKind`] is open at a time.
@@ -67,6 +67,7 @@ impl PartialEq for Surveyor {
 pub struct Snapshot {
     pub cluster: Cluster,
     pub trusted_prefixes: Arc<[String]>,
+    pub destination: Destination,
     pub now: Time,
 }
 
@@ -81,7 +82,7 @@ impl Question {
     }
 
     pub fn answer(self, snapshot: &Snapshot) -> Answer {
-        let Snapshot { cluster, trusted_prefixes, now } = snapshot;
+        let Snapshot { cluster, trusted_prefixes, destination, now } = snapshot;
         match self {
             Self::Findings => {
                 let findings = analysis::all_findings(cluster, trusted_prefixes, *now).into_iter();
@@ -95,8 +96,14 @@ impl Question {
                 let left = rule.map(|rule| outcome(cluster, rule, *now));
                 Answer::Rollout(written.name.clone(), left.map(|left| left.to_add.len() + left.to_remove.len()))
             }
-            Self::Sheet(topic) => Answer::Sheet(topic.clone(), Arc::new(topic.compute(cluster, *now))),
-            Self::Preview(proposal) => Answer::Preview(proposal.clone(), proposal.preview(cluster, *now)),
+            Self::Sheet(topic) => {
+                Answer::Sheet(topic.clone(), Arc::new(topic.compute(cluster, *now).addressed(destination)))
+            }
+            Self::Preview(proposal) => {
+                let mut preview = proposal.preview(cluster, *now);
+                destination.address_remarks(&mut preview.remarks);
+                Answer::Preview(proposal, preview)
+            }
         }
     }
 }

@@ -186,7 +186,7 @@ impl Elector {
         let asked = Instant::now();
         let mut leases = Vec::new();
         if self.list_again_at <= asked {
-            match list::<Lease>(&self.api, paths::collection(Kind::Leases), drop).await {
+            match list::<Lease>(&self.api, paths::collection(Kind::Leases, None), drop).await {
                 Ok(listing) => leases = listing.objects,
                 Err(error) if error.code() == Some(403) => self.list_again_at = asked + LIST_PAUSE,
                 Err(error) => return Err(error),

@@ -232,5 +232,5 @@ pub fn held_since(rule: &Rule, node: &Node, now: Time) -> Option<Since> {
         return Some(Since { at: node.by_our_clock(at), estimate: false });
     }
     let failing_since = checks(rule, node, now).filter(|check| !check.met).filter_map(|check| check.since(node)).min();
-    failing_since.or(node.joined()).map(|at| Since { at, estimate: true })
+    failing_since.or(node.joined().max(rule.created)).map(|at| Since { at, estimate: true })
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use chrono::TimeDelta;
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use indexmap::IndexSet;
 use strum::EnumCount;
 
 use super::{
-    Budget, Change, DaemonSet, Event, Feed, FeedChange, Key, Kind, Lease, Node, Object, Outage, Pods, Rule, Str,
-    Subject, Time, Timeline, Unreadable, Update, What,
+    Change, Event, Feed, FeedChange, Key, Kind, Knowledge, KubeEvents, Lease, Node, NodeClaim, Object, Outage, Pod,
+    PodQuery, Pods, Role, Rule, Str, Subject, Tables, Time, Timeline, Unreadable, Update, What,
 };
 
 /// An outage that is shorter keeps no reporter from writing for long.
@@ -27,15 +27,22 @@ pub struct Cluster {
     /// By namespace.
     pub leases: OrdMap<Str, Lease>,
     pub pods: Pods,
-    pub daemon_sets: OrdMap<Key, Arc<DaemonSet>>,
-    pub budgets: OrdMap<Key, Arc<Budget>>,
+    /// The parts of `pods` that were read by themselves, while they are not listed whole.
+    pub(super) pod_queries: OrdSet<PodQuery>,
+    pub node_claims: OrdMap<Key, Arc<NodeClaim>>,
+    /// The keys that NodeClaims have named as startup taints since they were listed.
+    pub(super) startup_taint_keys: OrdSet<Str>,
+    pub events: KubeEvents,
+    /// Every other kind.
+    pub tables: Arc<Tables>,
+    pub knowledge: Knowledge,
     /// `None` where nobody will read it.
     pub timeline: Option<Timeline>,
     /// For objects read from files, the latest time that they mention. It stands in for the clock.
     pub saved_at: Option<Time>,
     /// How many seconds the API server's clock is ahead of ours.
     pub server_ahead: i64,
-    feeds: [Feed; Kind::COUNT],
+    feeds: Arc<[Feed; Kind::COUNT]>,
 }
 
 /// What changes have touched.
@@ -47,7 +54,9 @@ pub struct Touched {
     pub all_nodes: bool,
     /// A rule came, went or changed in what it asks for.
     pub rule_intent: bool,
-    /// Pods, DaemonSets or budgets.
+    /// A key has come to be known as a startup taint's, or has ceased to.
+    pub taint_classes: bool,
+    /// Anything but nodes, rules and Leases.
     pub workloads: bool,
     pub feeds: bool,
     /// Our clock was set, or the machine slept.
@@ -69,6 +78,7 @@ impl Touched {
             self.nodes = IndexSet::default();
         }
         self.rule_intent |= other.rule_intent;
+        self.taint_classes |= other.taint_classes;
         self.workloads |= other.workloads;
         self.feeds |= other.feeds;
         self.clock |= other.clock;
@@ -80,6 +90,11 @@ impl Cluster {
         match update {
             Update::Objects(change) => change.apply(self, at),
             Update::Feed(kind, change) => self.change_feed(kind, change, at),
+            Update::SomePods(query, pods) => self.add_pods(query, pods),
+            Update::Events(regarding, events) => {
+                self.events.put(regarding, events);
+                Touched { workloads: true, feeds: true, ..Touched::default() }
+            }
             Update::Note(subject, what) => {
                 self.record(at, subject, what);
                 Touched::default()
@@ -96,24 +111,66 @@ impl Cluster {
 
     pub(super) fn change<T: Object>(&mut self, change: Change<T>, now: Option<Time>) -> Touched {
         let is_list = matches!(change, Change::Listed(_));
-        let unreadable = &mut self.feed_mut(T::KIND).unreadable;
+        let mut touched = Touched { feeds: is_list, workloads: T::ROLE != Role::Core, ..Touched::default() };
+        let was_unreadable = |key: &Key| self.feed(T::KIND).unreadable.contains_key(key);
         let mended = match &change {
-            Change::Put(object) if !unreadable.is_empty() => unreadable.remove(&object.key()).is_some(),
-            Change::Deleted(key) => unreadable.remove(key).is_some(),
-            _ => false,
+            Change::Put(object) if !self.feed(T::KIND).unreadable.is_empty() => Some(object.key()),
+            Change::Deleted(key) => Some(key.clone()),
+            _ => None,
         };
-        let mut touched = Touched { feeds: is_list || mended, workloads: T::IS_WORKLOAD, ..Touched::default() };
+        if let Some(key) = mended.filter(was_unreadable) {
+            self.feed_mut(T::KIND).unreadable.remove(&key);
+            touched.feeds = true;
+        }
         if let Change::Unreadable(Unreadable { key, cause }) = &change {
-            unreadable.insert(key.clone(), cause.clone());
+            self.feed_mut(T::KIND).unreadable.insert(key.clone(), cause.clone());
             touched.feeds = true;
         }
         T::apply(change, self, now, &mut touched);
         if is_list {
             let feed = self.feed_mut(T::KIND);
-            feed.listed = true;
+            feed.listed = feed.only_in.is_none();
             feed.progress = 0;
         }
         touched
+    }
+
+    /// A whole list, and the watch after it, know better.
+    fn add_pods(&mut self, query: PodQuery, pods: Vec<Pod>) -> Touched {
+        let feed = self.feed(Kind::Pods);
+        if feed.listed || feed.only_in.is_some() {
+            return Touched::default();
+        }
+        for pod in pods {
+            self.pods.insert(pod);
+        }
+        self.pod_queries.insert(query);
+        Touched { workloads: true, feeds: true, ..Touched::default() }
+    }
+
+    /// Whether `pods` has all that the query asks for.
+    pub fn knows_pods(&self, query: &PodQuery) -> bool {
+        self.feed(Kind::Pods).listed || self.pod_queries.contains(query)
+    }
+
+    /// Whether the pods that have no node were read, if only in one namespace.
+    pub fn knows_waiting_pods(&self) -> bool {
+        self.knows_pods(&PodQuery::Unscheduled) || self.feed(Kind::Pods).only_in.is_some()
+    }
+
+    pub fn knows_pods_in(&self, namespace: &Str) -> bool {
+        self.feed(Kind::Pods).covers(namespace)
+    }
+
+    /// Whether a pod of this namespace that is not among those on the node is surely not there.
+    pub fn knows_pods_on(&self, node: &Str, namespace: &Str) -> bool {
+        self.knows_pods_in(namespace) || self.knows_pods(&PodQuery::OnNode(node.clone()))
+    }
+
+    /// How many kinds, queries and objects' Events have been read.
+    pub fn parts_read(&self) -> usize {
+        let kinds = self.feeds.iter().filter(|feed| feed.listed || feed.only_in.is_some());
+        kinds.count() + self.pod_queries.len() + self.events.objects()
     }
 
     fn change_feed(&mut self, kind: Kind, change: FeedChange, now: Time) -> Touched {
@@ -124,6 +181,7 @@ impl Cluster {
             FeedChange::Unreadable(all) => {
                 feed.unreadable = all.into_iter().map(|Unreadable { key, cause }| (key, cause)).collect()
             }
+            FeedChange::OnlyIn(namespace) => feed.only_in = namespace,
             FeedChange::Live => feed.outage = None,
             FeedChange::Failed(outage) => {
                 let since = feed.outage.as_ref().map_or(outage.since, |earlier| earlier.since);
@@ -174,7 +232,7 @@ impl Cluster {
     }
 
     pub fn feed_mut(&mut self, kind: Kind) -> &mut Feed {
-        &mut self.feeds[kind as usize]
+        &mut Arc::make_mut(&mut self.feeds)[kind as usize]
     }
 
     /// Whether all of these kinds are listed and current.

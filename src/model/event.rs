@@ -1,6 +1,6 @@
 //! The one stream: everything that changes a [`Cluster`](super::Cluster), as values.
 
-use super::{AnyChange, Key, Kind, Object, Outage, Subject, Time, Unreadable, What};
+use super::{AnyChange, Key, Kind, KubeEvent, Object, Outage, Pod, Regarding, Str, Subject, Time, Unreadable, What};
 
 /// The same events in the same order always give the same cluster.
 #[derive(Debug)]
@@ -21,6 +21,10 @@ impl Event {
 pub enum Update {
     Objects(AnyChange),
     Feed(Kind, FeedChange),
+    /// Some of the pods, ahead of the whole list or in place of it.
+    SomePods(PodQuery, Vec<Pod>),
+    /// The Kubernetes Events of one object, or why they cannot be read.
+    Events(Regarding, Result<Vec<KubeEvent>, String>),
     /// An entry for the timeline.
     Note(Subject, What),
     /// The API server's clock now shows a time between these two.
@@ -30,6 +34,15 @@ pub enum Update {
     },
     /// Our clock was set, or the machine slept.
     ClockJumped,
+}
+
+/// A part of the pods that the API server can pick out.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PodQuery {
+    Unscheduled,
+    OnNode(Str),
+    /// By a label selector.
+    Labelled(String),
 }
 
 /// One step of a list and watch.
@@ -49,6 +62,8 @@ pub enum FeedChange {
     Progress(usize),
     /// All that the list which comes next leaves out.
     Unreadable(Vec<Unreadable>),
+    /// The namespace to which the list that comes next is confined, if any.
+    OnlyIn(Option<Str>),
     /// A watch is running.
     Live,
     Failed(Outage),

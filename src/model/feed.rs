@@ -9,6 +9,8 @@ use super::{Key, Str, Time};
 pub struct Feed {
     /// A whole list has arrived at least once.
     pub listed: bool,
+    /// Listing them all is forbidden, and those of this namespace were listed instead.
+    pub only_in: Option<Str>,
     /// How many objects the list under way has brought.
     pub progress: usize,
     /// Why it is not current.
@@ -51,7 +53,17 @@ impl Feed {
 
     /// Nothing more is about to arrive: it was listed, or it failed.
     pub fn is_settled(&self) -> bool {
-        self.listed || self.outage.is_some()
+        self.listed || self.only_in.is_some() || self.outage.is_some()
+    }
+
+    /// It was not read, and there may be some. Saved files without it, and a server without it, have none.
+    pub fn is_withheld(&self) -> bool {
+        !self.listed && self.cause() != Some(Cause::Absent)
+    }
+
+    /// Whether every object of this namespace was listed.
+    pub fn covers(&self, namespace: &Str) -> bool {
+        self.listed || self.only_in.as_ref() == Some(namespace)
     }
 
     pub fn cause(&self) -> Option<Cause> {

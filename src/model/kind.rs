@@ -1,8 +1,11 @@
 //! The register of watched kinds. It is the only code that has a case for each.
 
+use std::sync::Arc;
+
+use imbl::OrdMap;
 use serde::{Deserialize, Deserializer};
 
-use super::{ApiResource, Budget, Change, Cluster, DaemonSet, Key, Lease, Node, Object, Pod, Rule, Time, Touched};
+use super::{ApiResource, Change, Cluster, Key, Object, Role, Stored, Time, Touched, object::apply_keyed};
 
 /// What an [`Object`] gets from its line in the register.
 pub trait Registered: Sized {
@@ -18,8 +21,24 @@ pub trait KindVisitor {
     fn visit<T: Object>(self) -> Self::Output;
 }
 
-/// Each line has the variant of [`Kind`], the type of its objects, and its field in [`Lists`].
+/// Each line has the variant of [`Kind`], the type of its objects, and its field in [`Lists`] and [`Tables`].
 macro_rules! register {
+    (by_itself { $($own:ident($own_object:ident) in $own_list:ident,)+ }
+     by_key { $($kind:ident($object:ident) in $list:ident,)+ }) => {
+        register! { $($own($own_object) in $own_list,)+ $($kind($object) in $list,)+ }
+
+        /// The objects that are simply kept by their key.
+        #[derive(Clone, Debug, Default)]
+        pub struct Tables {
+            $(pub $list: OrdMap<Key, Arc<super::$object>>,)+
+        }
+
+        $(impl Stored for super::$object {
+            fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, _: &mut Touched) {
+                apply_keyed(change, &mut Arc::make_mut(&mut cluster.tables).$list);
+            }
+        })+
+    };
     ($($kind:ident($object:ident) in $list:ident,)+) => {
         #[derive(
             Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash,
@@ -31,24 +50,24 @@ macro_rules! register {
 
         impl Kind {
             pub fn api_resource(self) -> ApiResource<'static> {
-                match self { $(Self::$kind => $object::RESOURCE,)+ }
+                match self { $(Self::$kind => super::$object::RESOURCE,)+ }
             }
 
             pub fn former_groups(self) -> &'static [&'static str] {
-                match self { $(Self::$kind => $object::FORMER_GROUPS,)+ }
+                match self { $(Self::$kind => super::$object::FORMER_GROUPS,)+ }
             }
 
-            pub fn is_workload(self) -> bool {
-                match self { $(Self::$kind => $object::IS_WORKLOAD,)+ }
+            pub fn role(self) -> Role {
+                match self { $(Self::$kind => super::$object::ROLE,)+ }
             }
 
             pub fn field_selector(self) -> Option<String> {
-                match self { $(Self::$kind => $object::field_selector(),)+ }
+                match self { $(Self::$kind => super::$object::field_selector(),)+ }
             }
 
             /// Calls the visitor with the type of this kind's objects.
             pub fn visit<V: KindVisitor>(self, visitor: V) -> V::Output {
-                match self { $(Self::$kind => visitor.visit::<$object>(),)+ }
+                match self { $(Self::$kind => visitor.visit::<super::$object>(),)+ }
             }
         }
 
@@ -56,7 +75,7 @@ macro_rules! register {
         #[derive(Debug)]
         #[expect(clippy::large_enum_variant, reason = "a change is applied as soon as it is made")]
         pub enum AnyChange {
-            $($kind(Change<$object>),)+
+            $($kind(Change<super::$object>),)+
         }
 
         impl AnyChange {
@@ -65,7 +84,7 @@ macro_rules! register {
             }
         }
 
-        $(impl Registered for $object {
+        $(impl Registered for super::$object {
             const KIND: Kind = Kind::$kind;
 
             fn any_change(change: Change<Self>) -> AnyChange {
@@ -76,13 +95,13 @@ macro_rules! register {
         /// Objects of every kind, in the order in which they were read.
         #[derive(Default)]
         pub struct Lists {
-            $(pub $list: Vec<$object>,)+
+            $(pub $list: Vec<super::$object>,)+
         }
 
         impl Lists {
             /// Adds one object, and returns its key.
             pub fn decode<'de, D: Deserializer<'de>>(&mut self, kind: Kind, from: D) -> Result<Key, D::Error> {
-                Ok(match kind { $(Kind::$kind => self.$list.push_mut($object::deserialize(from)?).key(),)+ })
+                Ok(match kind { $(Kind::$kind => self.$list.push_mut(super::$object::deserialize(from)?).key(),)+ })
             }
 
             pub fn append(&mut self, mut other: Self) {
@@ -98,16 +117,39 @@ macro_rules! register {
 }
 
 register! {
-    Nodes(Node) in nodes,
-    Rules(Rule) in rules,
-    Leases(Lease) in leases,
-    Pods(Pod) in pods,
-    DaemonSets(DaemonSet) in daemon_sets,
-    Budgets(Budget) in budgets,
+    // These implement `Stored`.
+    by_itself {
+        Nodes(Node) in nodes,
+        Rules(Rule) in rules,
+        Leases(Lease) in leases,
+        Pods(Pod) in pods,
+        NodeClaims(NodeClaim) in node_claims,
+        Events(KubeEvent) in events,
+    }
+    by_key {
+        DaemonSets(DaemonSet) in daemon_sets,
+        Budgets(Budget) in budgets,
+        Jobs(Job) in jobs,
+        Namespaces(Namespace) in namespaces,
+        Volumes(Volume) in volumes,
+        VolumeClaims(VolumeClaim) in volume_claims,
+        StorageClasses(StorageClass) in storage_classes,
+        CsiNodes(CsiNode) in csi_nodes,
+        CsiDrivers(CsiDriver) in csi_drivers,
+        StorageCapacities(StorageCapacity) in storage_capacities,
+        DeviceClasses(DeviceClass) in device_classes,
+        ResourceSlices(ResourceSlice) in resource_slices,
+        ResourceClaims(ResourceClaim) in resource_claims,
+    }
 }
 
 impl Kind {
     pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+
+    /// All but those that are fetched on request.
+    pub fn watched() -> Vec<Self> {
+        Self::ALL.iter().copied().filter(|kind| kind.role() != Role::OnRequest).collect()
+    }
 
     /// The resource's name in paths and in RBAC.
     pub fn resource(self) -> &'static str {

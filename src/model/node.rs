@@ -41,6 +41,8 @@ pub struct Node {
     /// The resourceVersion.
     pub version: Str,
     pub created: Option<Time>,
+    /// When its deletion was asked for.
+    pub deleted: Option<Time>,
     /// Without the marks.
     pub labels: Labels,
     /// The labels under [`MARK_PREFIX`], by rule uid.
@@ -143,6 +145,12 @@ impl Node {
     /// Whoever last changed its taints, as far as managedFields shows.
     pub fn taints_writer(&self) -> Option<&Str> {
         self.writers.iter().find(|writer| writer.wrote_taints).map(|writer| &writer.manager)
+    }
+
+    /// When that writer last wrote to the node. Every taint is at least as old.
+    pub fn taints_written(&self) -> Option<Time> {
+        let writer = self.writers.iter().find(|writer| writer.wrote_taints)?;
+        Some(self.by_our_clock(writer.time.time()?))
     }
 
     /// A time of the cluster's, as our clock showed it.

@@ -13,13 +13,27 @@ use super::{
     node::Arrival,
 };
 
+/// What a kind is read for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Writes are decided by it.
+    Core,
+    /// It is listed after the nodes, and not again after every broken connection.
+    Workload,
+    /// Like a workload, but only some answers need it. Where it is missing, those say so and nothing else does.
+    Extra,
+    /// It is never listed whole.
+    OnRequest,
+}
+
 /// A kind of object that a [`Cluster`] keeps. Each also has a line in the register in `kind.rs`.
-pub trait Object: Registered + serde::de::DeserializeOwned + Send + 'static {
+pub trait Object: Registered + Stored + serde::de::DeserializeOwned + Send + 'static {
     const RESOURCE: ApiResource<'static>;
     /// Other API groups under which saved files may hold it.
     const FORMER_GROUPS: &[&str] = &[];
-    /// A workload decides no write. It is listed after the nodes, and not again after every broken connection.
-    const IS_WORKLOAD: bool = false;
+    const ROLE: Role = Role::Core;
+    /// Those of one namespace are of use to somebody who may not list them all.
+    const IS_NAMESPACED: bool = false;
 
     /// Which objects to list and watch, if not all.
     fn field_selector() -> Option<String> {
@@ -27,7 +41,10 @@ pub trait Object: Registered + serde::de::DeserializeOwned + Send + 'static {
     }
 
     fn key(&self) -> Key;
+}
 
+/// How a [`Cluster`] takes in a change. The register implements it for kinds that are kept by their key.
+pub trait Stored: Sized {
     /// Use [`Cluster::apply`]. `now` is `None` for objects from a file.
     fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched);
 }
@@ -138,7 +155,9 @@ impl Object for Node {
     fn key(&self) -> Key {
         Key::global(&self.name)
     }
+}
 
+impl Stored for Node {
     fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched) {
         match change {
             Change::Listed(nodes) => {
@@ -170,7 +189,9 @@ impl Object for Rule {
     fn key(&self) -> Key {
         Key::global(&self.name)
     }
+}
 
+impl Stored for Rule {
     fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, touched: &mut Touched) {
         touched.rule_intent = true;
         match change {
@@ -198,7 +219,9 @@ impl Object for Lease {
     fn key(&self) -> Key {
         Key { namespace: self.namespace.clone(), name: self.name.clone() }
     }
+}
 
+impl Stored for Lease {
     fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, _: &mut Touched) {
         match change {
             Change::Listed(leases) => {
@@ -219,22 +242,28 @@ impl Object for Lease {
 
 impl Object for Pod {
     const RESOURCE: ApiResource<'static> = ApiResource::of::<core::v1::Pod>();
-    const IS_WORKLOAD: bool = true;
+    const ROLE: Role = Role::Workload;
+    const IS_NAMESPACED: bool = true;
 
     fn key(&self) -> Key {
         self.key.clone()
     }
+}
 
+impl Stored for Pod {
     fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, _: &mut Touched) {
         match change {
-            Change::Listed(pods) => cluster.pods = pods.into_iter().collect(),
+            Change::Listed(pods) => {
+                cluster.pods = pods.into_iter().collect();
+                cluster.pod_queries.clear();
+            }
             Change::Put(pod) => cluster.pods.insert(pod),
             Change::Deleted(key) | Change::Unreadable(Unreadable { key, .. }) => cluster.pods.remove(&key),
         }
     }
 }
 
-/// [`Object::apply`] for a kind that is simply kept by its key.
+/// [`Stored::apply`] for a kind that is simply kept by its key.
 pub(super) fn apply_keyed<T: Object>(change: Change<T>, objects: &mut OrdMap<Key, Arc<T>>) {
     match change {
         Change::Listed(listed) => {
@@ -248,26 +277,20 @@ pub(super) fn apply_keyed<T: Object>(change: Change<T>, objects: &mut OrdMap<Key
 impl Object for DaemonSet {
     const RESOURCE: ApiResource<'static> = ApiResource::of::<apps::v1::DaemonSet>();
     const FORMER_GROUPS: &[&str] = &["extensions"];
-    const IS_WORKLOAD: bool = true;
+    const ROLE: Role = Role::Workload;
+    const IS_NAMESPACED: bool = true;
 
     fn key(&self) -> Key {
         self.key.clone()
-    }
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, _: &mut Touched) {
-        apply_keyed(change, &mut cluster.daemon_sets);
     }
 }
 
 impl Object for Budget {
     const RESOURCE: ApiResource<'static> = ApiResource::of::<policy::v1::PodDisruptionBudget>();
-    const IS_WORKLOAD: bool = true;
+    const ROLE: Role = Role::Workload;
+    const IS_NAMESPACED: bool = true;
 
     fn key(&self) -> Key {
         self.key.clone()
-    }
-
-    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, _: &mut Touched) {
-        apply_keyed(change, &mut cluster.budgets);
     }
 }

@@ -4,7 +4,10 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Labels, Node, Pool, Shape, Stamp, Str, Time, Workload, null_as_default, shape::PodSpec};
+use super::{
+    ContainerTrouble, Labels, Node, PodTrouble, Pool, Shape, Stamp, Str, Time, Workload, null_as_default,
+    pod_spec::PodSpec, pod_status::PodStatus,
+};
 
 static SHAPES: Pool<Shape> = Pool::new();
 static LABELS: Pool<Labels> = Pool::new();
@@ -19,7 +22,20 @@ pub struct Key {
     pub name: Str,
 }
 
-fn default_namespace() -> Str {
+/// The metadata of an object that is in no namespace.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Named {
+    #[serde(default)]
+    pub name: Str,
+}
+
+impl Named {
+    pub fn key(&self) -> Key {
+        Key::global(&self.name)
+    }
+}
+
+pub(super) fn default_namespace() -> Str {
     "default".into()
 }
 
@@ -61,13 +77,47 @@ pub struct Pod {
     pub shape: Arc<Shape>,
     /// Its controller. `None` for a bare pod, which another kind of owner does not recreate either.
     pub owner: Option<Arc<Workload>>,
-    /// Why a container is not running, such as `CrashLoopBackOff`.
-    pub waiting: Option<Str>,
+    /// These differ between replicas, and so are no part of `shape`.
+    pub claims: Box<[PodClaim]>,
+    pub trouble: Option<Box<PodTrouble>>,
     pub phase: Phase,
     pub ready: bool,
+    /// When `ready` last changed.
+    pub ready_changed: Option<Time>,
+    pub removal_guard: Option<RemovalGuard>,
     pub terminating: bool,
     /// It stands for a static pod, which goes on running when this object is deleted.
     pub mirror: bool,
+}
+
+/// The name of a claim in the pod's namespace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PodClaim {
+    Volume(Str),
+    /// A replacement gets a new one.
+    EphemeralVolume(Str),
+    SharedDevices(Str),
+    /// Made from a template for this pod. `None` until that is done.
+    OwnDevices(Option<Str>),
+}
+
+impl PodClaim {
+    pub fn volume(&self) -> Option<&Str> {
+        match self {
+            Self::Volume(name) | Self::EphemeralVolume(name) => Some(name),
+            Self::SharedDevices(_) | Self::OwnDevices(_) => None,
+        }
+    }
+}
+
+/// An annotation that keeps an autoscaler from removing the pod's node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr, strum::Display)]
+#[serde(into = "&str")]
+pub enum RemovalGuard {
+    #[strum(to_string = "karpenter.sh/do-not-disrupt")]
+    DoNotDisrupt,
+    #[strum(to_string = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
+    NotSafeToEvict,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, strum::Display)]
@@ -89,6 +139,32 @@ impl Pod {
     /// Neither finished nor on its way out.
     pub fn is_live(&self) -> bool {
         !self.is_finished() && !self.terminating
+    }
+
+    pub fn container_trouble(&self) -> Option<&ContainerTrouble> {
+        self.trouble.as_ref()?.container.as_ref()
+    }
+
+    /// Why a container is not running, such as `CrashLoopBackOff`.
+    pub fn waiting(&self) -> Option<&Str> {
+        self.container_trouble()?.waiting.as_ref()
+    }
+
+    pub fn scheduler_message(&self) -> Option<&Str> {
+        self.trouble.as_ref()?.scheduler_message.as_ref()
+    }
+
+    pub fn nominated_node(&self) -> Option<&Str> {
+        self.trouble.as_ref()?.nominated_node.as_ref()
+    }
+
+    pub fn is_of_daemon_set(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.is_daemon_set())
+    }
+
+    /// The key of an object in its namespace.
+    pub fn beside(&self, name: &Str) -> Key {
+        Key { namespace: self.key.namespace.clone(), name: name.clone() }
     }
 
     /// Whether its nodeSelector and required node affinity allow this node.
@@ -119,13 +195,29 @@ struct Metadata {
     creation_timestamp: Stamp,
     deletion_timestamp: Stamp,
     labels: Labels,
-    #[serde(deserialize_with = "mirror_annotation")]
+    #[serde(deserialize_with = "telling_annotations")]
     annotations: Labels,
+    finalizers: Option<Vec<Str>>,
     owner_references: Option<Vec<OwnerReference>>,
 }
 
-fn mirror_annotation<'de, D: Deserializer<'de>>(from: D) -> Result<Labels, D::Error> {
-    Labels::deserialize_where(from, |key| key == "kubernetes.io/config.mirror")
+const MIRROR: &str = "kubernetes.io/config.mirror";
+
+fn telling_annotations<'de, D: Deserializer<'de>>(from: D) -> Result<Labels, D::Error> {
+    Labels::deserialize_where(from, |key| {
+        [MIRROR, RemovalGuard::DoNotDisrupt.into(), RemovalGuard::NotSafeToEvict.into()].contains(&key)
+    })
+}
+
+fn removal_guard(annotations: &Labels) -> Option<RemovalGuard> {
+    let value = |guard: RemovalGuard| annotations.get(guard.into());
+    if value(RemovalGuard::DoNotDisrupt).is_some_and(|value| value != "false") {
+        Some(RemovalGuard::DoNotDisrupt)
+    } else {
+        value(RemovalGuard::NotSafeToEvict)
+            .is_some_and(|value| value == "false")
+            .then_some(RemovalGuard::NotSafeToEvict)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -136,43 +228,13 @@ struct OwnerReference {
     controller: Option<bool>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PodStatus {
-    phase: Option<Phase>,
-    conditions: Option<Vec<PodCondition>>,
-    container_statuses: Option<Vec<ContainerStatus>>,
-    init_container_statuses: Option<Vec<ContainerStatus>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PodCondition {
-    #[serde(rename = "type")]
-    kind: Str,
-    status: Str,
-}
-
-#[derive(Deserialize)]
-struct ContainerStatus {
-    state: Option<ContainerState>,
-}
-
-#[derive(Deserialize)]
-struct ContainerState {
-    waiting: Option<Waiting>,
-}
-
-#[derive(Deserialize)]
-struct Waiting {
-    reason: Option<Str>,
-}
-
 impl From<Wire> for Pod {
     fn from(Wire { metadata, mut spec, status }: Wire) -> Self {
         let namespace = metadata.namespace.unwrap_or_else(default_namespace);
         let node = spec.node_name.take().filter(|name| !name.is_empty());
-        let mut shape = spec.into_shape();
+        spec.take_in_resizes(&status);
+        let claims = spec.claims(&metadata.name, &status);
+        let mut shape = spec.into_shape(&metadata.labels);
         let pinned_to = match shape.required.as_deref() {
             Some([term]) => term.only_node().cloned(),
             _ => None,
@@ -181,8 +243,15 @@ impl From<Wire> for Pod {
         let owner = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
         let owner = owner.map(|owner| Workload::owning(&namespace, owner.kind, owner.name, &metadata.labels));
         let phase = status.phase.unwrap_or_default();
-        let ready = status.conditions.iter().flatten().find(|condition| condition.kind == "Ready");
-        let mut containers = status.init_container_statuses.into_iter().chain(status.container_statuses).flatten();
+        let (ready, ready_changed) = status.readiness();
+        let terminating = metadata.deletion_timestamp != Stamp::Absent;
+        let trouble = PodTrouble {
+            container: if phase == Phase::Succeeded { None } else { status.container_trouble() },
+            scheduler_message: if node.is_none() { status.scheduler_message() } else { None },
+            nominated_node: if node.is_none() { status.nominated_node_name } else { None },
+            deleted: metadata.deletion_timestamp.time(),
+            finalizers: if terminating { metadata.finalizers.unwrap_or_default() } else { vec![] },
+        };
         Self {
             key: Key { namespace, name: Str::unique(&metadata.name) },
             node,
@@ -190,12 +259,15 @@ impl From<Wire> for Pod {
             created: metadata.creation_timestamp.time(),
             labels: LABELS.share(metadata.labels),
             shape: SHAPES.share(shape),
-            mirror: !metadata.annotations.is_empty() || owner.as_ref().is_some_and(|owner| owner.kind == "Node"),
+            mirror: metadata.annotations.contains(MIRROR) || owner.as_ref().is_some_and(|owner| owner.kind == "Node"),
             owner: owner.map(|owner| WORKLOADS.share(owner)),
-            waiting: containers.find_map(|container| container.state?.waiting?.reason),
+            claims,
+            trouble: (trouble != PodTrouble::default()).then(|| Box::new(trouble)),
             phase,
-            ready: ready.map_or(phase == Phase::Running, |ready| ready.status == "True"),
-            terminating: metadata.deletion_timestamp != Stamp::Absent,
+            ready,
+            ready_changed,
+            removal_guard: removal_guard(&metadata.annotations),
+            terminating,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use imbl::{OrdMap, ordmap::DiffItem};
 
-use super::{Key, Pod, Str};
+use super::{Key, Pod, Shape, Str};
 
 /// Cloning shares all storage. Every iterator is in the order of namespace and name.
 #[derive(Clone, Debug, Default)]
@@ -24,7 +24,7 @@ pub struct NodePods {
     pods: Vec<Arc<Pod>>,
     /// Wide enough that no sum saturates, so that taking a pod away undoes adding it.
     requested: Vec<(Str, i128)>,
-    repelling: Vec<Arc<Pod>>,
+    exclusive: Vec<Arc<Pod>>,
 }
 
 impl NodePods {
@@ -37,13 +37,16 @@ impl NodePods {
         self.requested.iter().find(|(name, _)| name == resource).map_or(0, |(_, sum)| *sum)
     }
 
-    /// The unfinished pods that have a required anti-affinity.
-    pub fn repelling(&self) -> &[Arc<Pod>] {
-        &self.repelling
+    /// The unfinished pods that keep others off by more than their requests: by anti-affinity, a port or a claim.
+    pub fn exclusive(&self) -> &[Arc<Pod>] {
+        &self.exclusive
     }
 
     fn charge(&mut self, pod: &Pod, sign: i128) {
-        for (resource, amount) in pod.shape.requests.iter().filter(|_| !pod.is_finished()) {
+        if pod.is_finished() {
+            return;
+        }
+        for (resource, amount) in &pod.shape.requests {
             let amount = sign * i128::from(amount.0);
             match self.requested.iter_mut().find(|(name, _)| name == resource) {
                 Some((_, sum)) => *sum += amount,
@@ -58,14 +61,15 @@ impl NodePods {
             _ => pods.push(pod.clone()),
         };
         insert(&mut self.pods);
-        if !pod.is_finished() && !pod.shape.pod_anti_affinity.is_empty() {
-            insert(&mut self.repelling);
+        let Shape { pod_anti_affinity, host_ports, .. } = &*pod.shape;
+        if !pod.is_finished() && pod_anti_affinity.len() + host_ports.len() + pod.claims.len() > 0 {
+            insert(&mut self.exclusive);
         }
         self.charge(pod, 1);
     }
 
     fn remove(&mut self, pod: &Pod) {
-        for pods in [&mut self.pods, &mut self.repelling] {
+        for pods in [&mut self.pods, &mut self.exclusive] {
             if let Ok(at) = pods.binary_search_by(|other| other.key.cmp(&pod.key)) {
                 pods.remove(at);
             }
@@ -93,7 +97,9 @@ impl Pods {
         if pod.node.is_none() && pod.is_live() {
             self.unscheduled.insert(pod.key.clone(), pod.clone());
         }
-        if let Some(owner) = owner_address(pod).filter(|_| pod.is_live()) {
+        if pod.is_live()
+            && let Some(owner) = owner_address(pod)
+        {
             *self.replicas.entry(owner).or_default() += 1;
         }
         if pod.shape.autoscaler_flags.is_some() && pod.is_live() {
@@ -107,15 +113,16 @@ impl Pods {
         let Some(known) = self.all.remove(key) else { return };
         self.unscheduled.remove(&known.key);
         self.autoscalers.remove(&known.key);
-        if let Some(owner) = owner_address(&known).filter(|_| known.is_live())
+        if known.is_live()
+            && let Some(owner) = owner_address(&known)
             && let Some(others @ 1..) = self.replicas.remove(&owner).map(|all| all - 1)
         {
             self.replicas.insert(owner, others);
         }
         let Some(node) = &known.node else { return };
-        if let Some(tenants) = self.by_node.get_mut(node).map(Arc::make_mut) {
-            tenants.remove(&known);
-            if tenants.pods.is_empty() {
+        if let Some(node_pods) = self.by_node.get_mut(node).map(Arc::make_mut) {
+            node_pods.remove(&known);
+            if node_pods.pods.is_empty() {
                 self.by_node.remove(node);
             }
         }
@@ -154,10 +161,10 @@ impl Pods {
     }
 
     pub fn on_node(&self, name: &str) -> &[Arc<Pod>] {
-        self.tenants(name).map_or(&[], NodePods::pods)
+        self.node_pods(name).map_or(&[], NodePods::pods)
     }
 
-    pub fn tenants(&self, node: &str) -> Option<&NodePods> {
+    pub fn node_pods(&self, node: &str) -> Option<&NodePods> {
         self.by_node.get(node).map(Arc::as_ref)
     }
 
@@ -187,10 +194,12 @@ impl FromIterator<Pod> for Pods {
         // Looking a node up by hash is several times quicker than in the ordered map.
         let (mut pods, mut by_node) = (Self::default(), HashMap::<&Str, NodePods>::default());
         for pod in listed {
-            pod.node.iter().for_each(|node| by_node.entry(node).or_default().add(pod));
+            if let Some(node) = &pod.node {
+                by_node.entry(node).or_default().add(pod);
+            }
             pods.index(pod);
         }
-        pods.by_node = by_node.into_iter().map(|(node, tenants)| (node.clone(), Arc::new(tenants))).collect();
+        pods.by_node = by_node.into_iter().map(|(node, node_pods)| (node.clone(), Arc::new(node_pods))).collect();
         pods
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Effect, Labels, Node, Requirement, Selector, Str, Taint, null_as_default};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
 #[serde(default)]
 pub struct Toleration {
     #[serde(deserialize_with = "null_as_default")]
@@ -54,9 +54,13 @@ pub struct NodeTerm {
 impl NodeTerm {
     pub fn matches(&self, node: &Node) -> bool {
         let name = |field: &Requirement| (field.key == "metadata.name").then_some(&node.name);
+        self.matches_labels(node) && self.match_fields.iter().all(|need| admits(need, name(need)))
+    }
+
+    /// As a volume's affinity is read, which passes over `matchFields`.
+    pub fn matches_labels(&self, node: &Node) -> bool {
         self.match_expressions.len() + self.match_fields.len() > 0
             && self.match_expressions.iter().all(|need| admits(need, node.labels.get(&need.key)))
-            && self.match_fields.iter().all(|need| admits(need, name(need)))
     }
 
     /// The node that it names, if that is all that it does.
@@ -68,6 +72,13 @@ impl NodeTerm {
             _ => None,
         }
     }
+}
+
+/// A NodeSelector as the API sends it.
+#[derive(Deserialize)]
+pub(super) struct NodeTerms {
+    #[serde(rename = "nodeSelectorTerms", default, deserialize_with = "null_as_default")]
+    pub terms: Vec<NodeTerm>,
 }
 
 /// Node affinity has `Gt` and `Lt` beside the operators of label selectors.
@@ -111,27 +122,53 @@ pub struct PodTerm {
     pub topology_key: Str,
 }
 
+const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
 impl PodTerm {
-    /// Namespaces are not watched, so their name is the only label of theirs that is known.
-    pub fn is_modelled(&self) -> bool {
-        self.namespace_selector.iter().flat_map(Selector::keys).all(|key| key == "kubernetes.io/metadata.name")
+    /// By another label than the name, which is known without reading the namespaces.
+    pub fn selects_namespaces_by_label(&self) -> bool {
+        self.namespace_selector.iter().flat_map(Selector::keys).any(|key| key != NAMESPACE_NAME)
     }
 
-    /// Whether the term, carried by a pod in `home`, looks into `namespace`.
-    pub fn covers(&self, home: &Str, namespace: &Str) -> bool {
-        match &self.namespace_selector {
-            None if self.namespaces.is_empty() => home == namespace,
-            None => self.namespaces.contains(namespace),
-            Some(selector) => {
-                self.namespaces.contains(namespace)
-                    || self.is_modelled()
-                        && selector.match_labels.values().all(|name| name == namespace)
-                        && selector.match_expressions.iter().all(|need| need.admits(Some(namespace)) == Some(true))
+    /// Whether the term, carried by a pod in `home`, looks into `namespace`. `None` when that rests on labels of the
+    /// namespace that were not read.
+    pub fn covers(&self, home: &Str, namespace: &Str, labels: Option<&Labels>) -> Option<bool> {
+        match (&self.namespace_selector, labels) {
+            _ if self.namespaces.contains(namespace) => Some(true),
+            (None, _) => Some(self.namespaces.is_empty() && home == namespace),
+            (Some(selector), _) if !self.selects_namespaces_by_label() => {
+                Some(selector.matches(&Labels::from_iter([(NAMESPACE_NAME, namespace.clone())])))
             }
+            (Some(selector), labels) => labels.map(|labels| selector.matches(labels)),
         }
     }
+}
 
-    pub fn matches(&self, home: &Str, namespace: &Str, labels: &Labels) -> bool {
-        self.covers(home, namespace) && self.label_selector.as_ref().is_some_and(|selector| selector.matches(labels))
+/// A topology spread constraint with `DoNotSchedule`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spread {
+    pub topology_key: Str,
+    pub max_skew: usize,
+    pub min_domains: usize,
+    /// With the pod's own values of `matchLabelKeys`. `None` matches no pod.
+    pub selector: Option<Selector>,
+    /// Only the nodes that the pod's nodeSelector and affinity allow are counted.
+    pub honours_affinity: bool,
+    /// Only the nodes whose taints it tolerates are counted.
+    pub honours_taints: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+pub struct HostPort {
+    pub port: u16,
+    pub protocol: Str,
+    /// `None` is every address.
+    pub address: Option<Str>,
+}
+
+impl HostPort {
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        let share_an_address = self.address.is_none() || other.address.is_none() || self.address == other.address;
+        self.port == other.port && self.protocol == other.protocol && share_an_address
     }
 }

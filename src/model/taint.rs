@@ -62,7 +62,7 @@ open_enum! {
     Status { True, False, Unknown }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Taint {
     pub key: Str,
@@ -77,6 +77,15 @@ impl Taint {
     /// A node holds at most one taint for a key and an effect, whatever its value.
     pub fn same_as(&self, other: &Taint) -> bool {
         self.key == other.key && self.effect == other.effect
+    }
+
+    pub fn keeps_pods_off(&self) -> bool {
+        matches!(self.effect, Effect::NoSchedule | Effect::NoExecute)
+    }
+
+    /// Without its value and its time.
+    pub fn key_and_effect(&self) -> Self {
+        Self { value: Str::default(), time_added: None, ..self.clone() }
     }
 
     pub fn is_readiness(&self) -> bool {

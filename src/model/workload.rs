@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Effect, Key, Labels, Pod, Selector, Shape, Str, Toleration, null_as_default, shape::PodSpec};
+use super::{Effect, Key, Labels, Pod, Selector, Shape, Str, Toleration, null_as_default, pod_spec::PodSpec};
 
 /// What owns a pod, as far as the pod itself shows. It is shown without its namespace, as `deploy/web`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -20,6 +20,11 @@ impl Workload {
         let deployment = hash.and_then(|hash| name.strip_suffix(hash.as_str())?.strip_suffix('-'));
         let (kind, name) = deployment.map_or((kind, name.clone()), |name| ("Deployment".into(), name.into()));
         Self { key: Key { namespace: namespace.clone(), name }, kind }
+    }
+
+    /// Whether its controller is one that we know to make a new pod, on any node, for each that goes.
+    pub fn replaces_pods(&self) -> bool {
+        matches!(&*self.kind, "Deployment" | "ReplicaSet" | "StatefulSet" | "ReplicationController" | "Job")
     }
 
     pub fn is_daemon_set(&self) -> bool {
@@ -45,6 +50,8 @@ impl fmt::Display for Workload {
 #[serde(from = "DaemonSetWire")]
 pub struct DaemonSet {
     pub key: Key,
+    /// Of its pods.
+    pub labels: Labels,
     /// Of the pods that it makes, and so with the tolerations that the DaemonSet controller adds.
     pub shape: Shape,
     /// Whether the template has tolerations of its own.
@@ -80,7 +87,15 @@ struct DaemonSetSpec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Template {
+    #[serde(deserialize_with = "null_as_default")]
+    metadata: TemplateMetadata,
     spec: PodSpec<Vec<Variable>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TemplateMetadata {
+    labels: Labels,
 }
 
 #[derive(Deserialize)]
@@ -98,7 +113,7 @@ struct DaemonSetStatus {
 
 impl From<DaemonSetWire> for DaemonSet {
     fn from(DaemonSetWire { metadata, spec, status }: DaemonSetWire) -> Self {
-        let spec = spec.template.spec;
+        let Template { metadata: TemplateMetadata { labels }, spec } = spec.template;
         let mut reports = Vec::new();
         for container in spec.all_containers() {
             let named = container.env.iter().flatten().filter(|v| v.name.as_deref() == Some("CONDITION_TYPE"));
@@ -106,20 +121,19 @@ impl From<DaemonSetWire> for DaemonSet {
             let mut words = container.command_line().flat_map(|word| word.splitn(2, '='));
             reports.extend(words.find(|word| *word == "--condition-type").and_then(|_| words.next()).map(Str::from));
         }
-        let host_network = spec.host_network == Some(true);
-        let mut shape = spec.into_shape();
+        let mut shape = spec.into_shape(&labels);
         let has_tolerations = !shape.tolerations.is_empty();
         let added = [
             (Effect::NoExecute, &["not-ready", "unreachable"][..]),
             (Effect::NoSchedule, &["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]),
-            (Effect::NoSchedule, if host_network { &["network-unavailable"] } else { &[] }),
+            (Effect::NoSchedule, if shape.host_network { &["network-unavailable"] } else { &[] }),
         ];
         for (effect, names) in added {
             let keys = names.iter().map(|name| format!("node.kubernetes.io/{name}"));
             shape.tolerations.extend(keys.map(|key| Toleration::exists(&key, &effect)));
         }
         let DaemonSetStatus { desired_number_scheduled: desired, number_ready: ready } = status;
-        Self { key: metadata, shape, has_tolerations, reports, desired, ready }
+        Self { key: metadata, labels, shape, has_tolerations, reports, desired, ready }
     }
 }
 
@@ -147,6 +161,7 @@ pub struct BudgetSpec {
 pub struct BudgetStatus {
     /// From the scale of the pods' owners. Zero until the disruption controller has looked.
     pub expected_pods: u32,
+    pub disruptions_allowed: Option<u32>,
 }
 
 /// A number of pods, or a percentage of them.
@@ -179,7 +194,8 @@ impl<'de> Deserialize<'de> for Share {
 impl Budget {
     /// How many pods must stay healthy, when `matched` live pods fall under it.
     pub fn needs(&self, matched: usize) -> usize {
-        let expected = matched.max(self.status.expected_pods as usize);
+        // During a rollout there are more pods than their owners' scale, which is what Kubernetes goes by.
+        let expected = if self.status.expected_pods == 0 { matched } else { self.status.expected_pods as usize };
         match (self.spec.max_unavailable, self.spec.min_available) {
             (Some(most), _) => expected.saturating_sub(most.of(expected)),
             (_, Some(least)) => least.of(expected),

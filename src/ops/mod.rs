@@ -3,7 +3,9 @@
 mod edits;
 mod guarded;
 pub mod install;
+mod remedy;
 pub mod replace;
+mod right;
 pub mod trust;
 mod write;
 
@@ -11,4 +13,5 @@ pub use edits::{changed_meanwhile, cordon, delete_rule, patch_node, patch_rule, 
 use edits::{deletion, patch_at};
 pub use guarded::{WriteError, guarded_write};
 pub use replace::apply_rule;
+pub use right::Right;
 pub use write::{Outcome, Preview, Write};

@@ -47,6 +47,7 @@ pub fn introduce(reporter: &ReporterSummary) -> String {
     match reporter.found_by {
         FoundBy::Environment => format!("ds/{name} in {namespace}, found by CONDITION_TYPE"),
         FoundBy::Annotation => format!("ds/{name} in {namespace}, found by the {REPORTER} annotation"),
+        FoundBy::Name => format!("not ds/{name} in {namespace}, but by its name the condition is about it"),
     }
 }
 
@@ -92,7 +93,7 @@ pub fn reporter_fix(ReporterStatus { node, state }: &ReporterStatus) -> String {
         ReporterState::HasPod { pod, .. } => kubectl::logs(pod),
         ReporterState::LockedOut { reporter, taints, .. } => kubectl::tolerate(reporter, taints),
         ReporterState::NotSelected { reporter } | ReporterState::NoPod { reporter } => {
-            kubectl::on_daemon_set("describe", reporter)
+            kubectl::on_daemon_set("describe", &reporter.daemon_set)
         }
         _ => kubectl::pods_on(node),
     }

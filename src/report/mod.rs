@@ -1,5 +1,6 @@
 //! The words for what `analysis` finds: once, for the console, text and Markdown.
 
+mod agents;
 mod conditions;
 mod finding;
 mod impact;
@@ -9,8 +10,14 @@ mod problem;
 mod remark;
 mod why;
 
-pub use finding::{FindingReport, blind_spots, describe, describe_all};
+pub use agents::{diagnosis_sentence, gate_remarks};
+pub use finding::{FindingReport, blind_spots, correlation, describe, describe_all, why_unread};
+pub use impact::share_bar;
+pub use kubectl::Destination;
 pub use labels::LabelReport;
 pub use problem::problem_line;
-pub use remark::{Remark, Tone, fix_remarks};
-pub use why::{PendingReport, WhyNode, WhyPod, pending_reports, why_node, why_pod};
+pub use remark::{Entries, Link, Listing, Remark, Row, Tone, fix_remarks, remarks_text};
+pub use why::{
+    PendingReport, WhyNode, WhyPod, event_rows, gate_names, node_rows, pending_reports, pod_rows, pod_state, why_node,
+    why_pod, why_workload,
+};

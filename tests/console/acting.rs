@@ -13,11 +13,11 @@ async fn exempting_lifting_and_deleting() {
     let console = Pty::with(&["--controller", "--view", "nodes"]).kubeconfig(plane.kubeconfig()).spawn();
     console.await_text("✕ held").await;
 
-    confirm(&console, "gx\x1530m\r", "Exempt for 30m?").await;
+    confirm(&console, "gx\x1530m\r", "Exempt for 30m in test?").await;
     await_held(&api, "n0", false).await;
     console.await_text("(gate: exempt").await;
     await_gone(&console, "1 held").await;
-    confirm(&console, "x\x150s\r", "End the exemption?").await;
+    confirm(&console, "x\x150s\r", "End the exemption in test?").await;
     await_held(&api, "n0", true).await;
     assert!(api.rule("gate").await["metadata"]["annotations"]["nodegate/exempt"].is_null());
 
@@ -30,7 +30,7 @@ async fn exempting_lifting_and_deleting() {
 
     console.await_text("would hold 1").await;
     await_gone(&console, "1 held").await;
-    confirm(&console, "E", "Enforce gate?").await;
+    confirm(&console, "E", "Enforce gate in test?").await;
     console.await_text("converged").await;
     await_enforcing(&console).await;
     confirm(&console, "D", "1 node: n0").await;
@@ -58,7 +58,7 @@ async fn cordoning_untainting_and_vouching() {
     console.await_text("removed orphan taints from orphan").await;
     assert_eq!(taint_keys(&api.node("orphan").await), ["example.com/other"]);
 
-    confirm(&console, "/\x15pool=a\r\x01C", "Cordon 4 nodes?").await;
+    confirm(&console, "/\x15pool=a\r\x01C", "Cordon 4 nodes in test?").await;
     console.await_text("cordoned n0, n1, n2 and 1 more").await;
     assert_eq!(api.node("n2").await["spec"]["unschedulable"], true);
     assert!(api.node("orphan").await["spec"]["unschedulable"].is_null());
@@ -66,12 +66,12 @@ async fn cordoning_untainting_and_vouching() {
         await_row(&console, &[name, "○", "cordoned"]).await;
     }
     console.await_text("C uncordon").await;
-    confirm(&console, "/\x15n2\rC", "Uncordon n2?").await;
+    confirm(&console, "/\x15n2\rC", "Uncordon n2 in test?").await;
     eventually("n2 to be uncordoned", || async { api.node("n2").await["spec"]["unschedulable"].is_null() }).await;
 
     console.keys("y");
     console.await_text("resourceVersion").await;
-    confirm(&console, "2/\x15n3\rVfips\r", "Vouch for a label on n3?").await;
+    confirm(&console, "2/\x15n3\rVfips\r", "Vouch for a label on n3 in test?").await;
     console.await_text("vouched for").await;
     console.keys("5");
     let has_only_pci_flagged = |screen: &str| {

@@ -42,7 +42,7 @@ async fn it_says_what_is_missing_and_recovers_by_itself() {
     proxy.resume();
     console.await_text("● live").await;
     console.await_text("no NodeReadinessRule CRD").await;
-    confirm(&console, "I", "Install the CRD?").await;
+    confirm(&console, "I", "Install the CRD in test?").await;
     console.await_text("There are no rules yet").await;
 
     console.keys("2");

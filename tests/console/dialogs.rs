@@ -25,7 +25,7 @@ fn dry_run() -> Value {
 fn enforcing(failing: usize) -> Driver {
     let nodes: Vec<_> = (0..6).map(|i| agent(i, if i < failing { "False" } else { "True" })).collect();
     let mut driver = Driver::new(cluster_of(&nodes, &[dry_run()]), 120, 40);
-    driver.keys("3E").shows("Enforce gate?");
+    driver.keys("3E").shows("Enforce gate in prod-eu?");
     driver
 }
 
@@ -99,7 +99,11 @@ fn a_dialog_that_opens_by_itself_ignores_a_key_meant_for_something_else() {
     let mut driver = fleet(dry_run());
     assert!(driver.send(Message::UnseenController).shows("Enforce the rules from").keys("y").effects.is_empty());
     assert!(matches!(driver.send(Message::Clock(now() + TimeDelta::seconds(1))).keys("y").effects[..], [Effect::Host]));
-    fleet(dry_run()).keys("2C").send(Message::UnseenController).shows("Cordon n0?").lacks("Enforce the rules from");
+    fleet(dry_run())
+        .keys("2C")
+        .send(Message::UnseenController)
+        .shows("Cordon n0 in prod-eu?")
+        .lacks("Enforce the rules from");
 }
 
 #[test]
@@ -114,10 +118,10 @@ fn dropping_the_list_of_earlier_bootstraps_shows_the_nodes_that_are_gated_again(
         driver.send(Message::Opened("gate.yaml".into(), text)).keys("<ctrl-a>");
         driver
     };
-    open(gate.to_string()).shows("Change gate?").shows("it holds 1 of 1");
+    open(gate.to_string()).shows("Change gate in prod-eu?").shows("it holds 1 of 1");
 
     let respelt = cluster.rules["gate"].manifest().to_string().replace("pending", "waiting");
-    open(respelt).shows("Replace gate?").lacks("it holds 1 of 1").keys("<tab>").shows("it holds 1 of 1");
+    open(respelt).shows("Replace gate in prod-eu?").lacks("it holds 1 of 1").keys("<tab>").shows("it holds 1 of 1");
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub fn now() -> Time {
 /// The demo's opening scene.
 pub async fn demo_cluster(nodes: usize) -> Cluster {
     let memory = demo::still(Fleet { nodes, ..Fleet::default() }, now()).await.unwrap();
-    cluster::snapshot(&Api::from_client(memory.client(), Access::ReadOnly), &Kind::iter().collect::<Vec<_>>()).await
+    cluster::snapshot(&Api::from_client(memory.client(), Access::ReadOnly), &Kind::watched()).await
 }
 
 /// These nodes and rules, and no other object of any kind.
@@ -40,7 +40,7 @@ pub fn settings(keymap_name: &str) -> Settings {
     for (name, text) in KEYMAPS.files.iter().filter(|(name, _)| ["default", keymap_name].contains(name)) {
         keymap.overlay(name, text).unwrap();
     }
-    Settings { theme, keymap, ascii: false, trusted_prefixes: [].into() }
+    Settings { theme, keymap, ascii: false, trusted_prefixes: [].into(), label_columns: vec![], namespace: None }
 }
 
 pub struct Driver {
@@ -52,7 +52,12 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(mut cluster: Cluster, columns: u16, rows: u16) -> Self {
-        let info = ClusterInfo { name: "prod-eu".into(), source: ClusterSource::Context, readonly: false };
+        let info = ClusterInfo {
+            name: "prod-eu".into(),
+            source: ClusterSource::Context,
+            readonly: false,
+            destination: Default::default(),
+        };
         let state = State::new(
             settings("default"),
             info,

@@ -23,7 +23,7 @@ async fn creating_and_replacing_a_rule() {
     console.await_text("Blast radius of gate-copy").await;
     console.keys(EXTERNAL_EDITOR);
     console.await_text("Blast radius of second").await;
-    confirm(&console, APPLY, "Create second as a dry run?").await;
+    confirm(&console, APPLY, "Create second as a dry run in test?").await;
     console.await_text("Rule second: dry run").await;
     assert_eq!(api.rule("second").await["spec"]["dryRun"], true);
 
@@ -36,7 +36,7 @@ async fn creating_and_replacing_a_rule() {
     console.await_text("Blast radius of gate").await;
     console.keys(EXTERNAL_EDITOR);
     console.await_text("type: Other").await;
-    confirm(&console, APPLY, "Replace gate?").await;
+    confirm(&console, APPLY, "Replace gate in test?").await;
     eventually("the replacement", || async {
         assert_eq!(api.readiness_taints("n0").await, [GATE]);
         let rules = api.list(RULES).await;

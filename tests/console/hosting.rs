@@ -16,7 +16,7 @@ async fn enforcing_a_dry_run_taints_the_node_until_its_condition_is_met() {
     console.await_text("would hold 1").await;
     assert!(api.readiness_taints("n0").await.is_empty());
 
-    confirm(&console, "E", "Enforce gate?").await;
+    confirm(&console, "E", "Enforce gate in test?").await;
     await_held(&api, "n0", true).await;
     console.await_text("the fleet has converged: it holds 1 node").await;
     api.set_condition("n0", "Agent", "True").await;
@@ -55,10 +55,10 @@ async fn it_watches_until_asked_and_hosts_only_where_nobody_else_does() {
     console.keys("E");
     console.await_text("nobody is enforcing, so").await;
     console.keys("y");
-    confirm(&console, "", "Enforce the rules from this console?").await;
+    confirm(&console, "", "Enforce the rules from this console in test?").await;
     await_held(&api, "n0", true).await;
     await_enforcing(&console).await;
-    confirm(&console, "H", "Stop enforcing?").await;
+    confirm(&console, "H", "Stop enforcing in test?").await;
     console.await_text("enforcer: nobody").await;
 
     let mut headless = command(console.home());

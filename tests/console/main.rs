@@ -10,7 +10,10 @@ mod driver;
 mod editing;
 mod files;
 mod findings;
+mod fixes;
 mod hosting;
+mod links;
+mod logs;
 mod screens;
 #[path = "../support/mod.rs"]
 mod support;

@@ -12,18 +12,20 @@ use crate::{
     support::{merged, node, rule, taint},
 };
 
-const TOUR: [(&str, &str); 14] = [
+const TOUR: [(&str, &str); 16] = [
     ("overview", ""),
     ("finding", "<enter>"),
     ("nodes", "2"),
     ("nodes-filtered", "2/pool in (gpu,db)<enter>s"),
     ("node", "2<enter>"),
-    ("rules", "3G"),
-    ("blast-radius", "3Gb"),
-    ("enforce", "3GE"),
+    ("rules", "3Gk"),
+    ("blast-radius", "3Gkb"),
+    ("enforce", "3GkE"),
+    ("lose", "2/pool=db<enter><ctrl-a>w"),
     ("pods", "4"),
+    ("pods-of-a-node", "2O"),
     ("labels", "5"),
-    ("editor", "3Ge"),
+    ("editor", "3Gke"),
     ("map-by-zone", "mzone<enter>"),
     ("palette", ":ctx"),
     ("help", "?"),
@@ -64,7 +66,7 @@ async fn no_size_panics_and_ascii_is_ascii() {
 async fn no_run_of_keys_panics_or_writes_when_read_only() {
     let cluster = demo_cluster(20).await;
     let named = "<enter> <enter> <esc> <esc> <esc> <tab> <backtab> <down> <up> <pagedown> <space> <ctrl-a> <ctrl-s> <ctrl-b> <backspace>";
-    let letters = "123456jkgG/sSoybcmpEneDRIxCTVXiPH:?y節".chars().map(String::from);
+    let letters = "123456jkgG/sSoOldw+FybcmpEneDRIxCTVXiPH:?y節".chars().map(String::from);
     let keys: Vec<String> = named.split(' ').map(String::from).chain(letters).collect();
     for seed in 0..6 {
         let mut dice = fastrand::Rng::with_seed(seed);
@@ -177,12 +179,7 @@ fn missing_is_not_zero() {
         let feed = driver.cluster.feed_mut(kind);
         (feed.listed, feed.outage) = (false, Some(Outage { cause, message: message.into(), since: now() }));
     }
-    driver
-        .show(Touched::everything())
-        .lacks("Nothing needs you")
-        .lacks("waiting")
-        .lacks("0 held")
-        .shows("no CRD (press I)");
+    driver.show(Touched::everything()).lacks("Nothing needs you").lacks("waiting").shows("no CRD (press I)");
     driver.keys("4").lacks("No pod is waiting").shows("you may not list pods").keys("2").shows("● open");
 }
 
@@ -228,10 +225,10 @@ fn a_taint_is_no_orphan_while_the_rules_cannot_be_read() {
 fn the_editor_marks_a_condition_that_nobody_reports_and_waits_for_a_labels_value() {
     let mut driver = Driver::new(cluster_of(&[agent("a", "True", false), agent("b", "True", false)], &[]), 160, 40);
     let text = serde_saphyr::to_string(&rule("gate", &[("Agnet", "True")], &[("pool", "a")])).unwrap();
-    driver.send(Message::Opened("gate.yaml".into(), text.clone())).shows("1 selected");
+    driver.send(Message::Opened("gate.yaml".into(), text.clone())).shows("Holds 1 of 1 node");
     let line = text.lines().position(|line| line.contains("Agnet")).unwrap() + 1;
     driver.shows(&format!("line {line}: no selected node reports Agnet"));
-    driver.send(Message::Edited(text.replace("pool: a", "pool:"))).shows("Old preview").shows("1 selected");
+    driver.send(Message::Edited(text.replace("pool: a", "pool:"))).shows("Old preview").shows("Holds 1 of 1 node");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use nodegate::{
     cluster::{Access, Api, Store},
     demo::{self, Fleet},
-    model::{Cluster, Key, Kind, Node},
+    model::{Cluster, Key, Kind, Node, NodeState},
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -15,6 +15,9 @@ use crate::{
     scene::{INTENDED, findings},
     support::{Json, NODES, RULES, Running, unelected},
 };
+
+/// Those that the demo has objects of.
+pub const KINDS: &[Kind] = &[Kind::Nodes, Kind::Rules, Kind::Leases, Kind::Pods, Kind::DaemonSets, Kind::Budgets];
 
 struct Demo {
     api: Json,
@@ -27,8 +30,8 @@ impl Demo {
         let stop = CancellationToken::new();
         let client = demo::start(Fleet { nodes, ..Fleet::default() }, stop.clone()).unwrap();
         let (api, store) = (Api::from_client(client.clone(), Access::ReadWrite), Store::default());
-        let controller = Running::start(api, store.clone(), Kind::ALL, unelected());
-        store.until(|cluster| cluster.is_live(Kind::ALL)).await;
+        let controller = Running::start(api, store.clone(), KINDS, unelected());
+        store.until(|cluster| cluster.is_live(KINDS)).await;
         Self { api: Json::new(client), store, _running: (controller, stop.drop_guard()) }
     }
 
@@ -45,7 +48,7 @@ pub fn held_by(cluster: &Cluster, rule: &str) -> Vec<String> {
 
 /// Each DaemonSet has one pod on each node that it wants, and its status says so.
 pub fn check_daemons(cluster: &Cluster) -> Result<(), String> {
-    for set in cluster.daemon_sets.values() {
+    for set in cluster.tables.daemon_sets.values() {
         let wants = |node: &Node| set.shape.admits(node) && !node.taints.iter().any(|t| set.shape.is_barred_by(t));
         let desired = cluster.nodes.values().filter(|node| wants(node)).count();
         let pods: Vec<_> = cluster.pods.iter().filter(|pod| set.owns(pod)).collect();
@@ -113,7 +116,8 @@ async fn the_network_agent_recovers_and_crashes_again() {
     let demo = Demo::start(20).await;
     let state = |cluster: &Cluster| {
         let is_new = |name: &String| cluster.nodes[name.as_str()].labels.get("image").is_some_and(|v| v == "v42");
-        let crashing = cluster.pods.iter().filter(|pod| pod.waiting.as_deref() == Some("CrashLoopBackOff"));
+        let crashing =
+            cluster.pods.iter().filter(|pod| pod.waiting().is_some_and(|reason| reason == "CrashLoopBackOff"));
         (held_by(cluster, "cni").into_iter().filter(is_new).count(), crashing.count())
     };
     assert_eq!(state(&demo.store.snapshot()), (2, 2));
@@ -173,4 +177,18 @@ async fn nodes_do_not_join_with_the_taint_of_a_deleted_rule() {
     sleep(Duration::from_secs(12)).await;
     let cluster = demo.store.snapshot();
     assert!(!cluster.nodes.values().flat_map(|node| &node.taints).any(|taint| taint.key.ends_with("image-cache")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn restarting_the_storage_driver_releases_its_node_and_the_hung_node_stays_so() {
+    let demo = Demo::start(20).await;
+    let stuck = findings(&demo.store.snapshot(), chrono::Utc::now())
+        .into_iter()
+        .find(|it| it.kind().name() == "startup-taint")
+        .unwrap();
+    demo.api.delete(&format!("/api/v1/namespaces/data/pods/{}", stuck.pods[0].name)).await;
+    demo.within(10, "the release", |cluster| cluster.state_of(&cluster.nodes[&stuck.nodes[0]]) == NodeState::Open)
+        .await;
+    sleep(Duration::from_secs(45)).await;
+    assert_eq!(demo.store.snapshot().nodes.values().filter(|node| !node.is_ready()).count(), 1);
 }

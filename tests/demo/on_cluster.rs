@@ -5,7 +5,7 @@ use std::process::Stdio;
 use nodegate::{
     cluster::{self, Access, Api},
     demo::DEMO_LABEL,
-    model::{Cluster, Kind},
+    model::Cluster,
 };
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -50,7 +50,7 @@ async fn stop(playing: Child) -> String {
 /// Waits until a node that joined after the opening scene has been released, and workloads are at their size.
 async fn settled(plane: &ControlPlane) -> Cluster {
     let (api, store) = (Api::from_client(plane.client(), Access::ReadOnly), cluster::Store::default());
-    let _watches = cluster::Watches::start(&api, &store, Kind::ALL);
+    let _watches = cluster::Watches::start(&api, &store, crate::life::KINDS);
     let mut complaint = None;
     let wait = store.until(|cluster| {
         complaint = check_settled(cluster).err();

@@ -17,7 +17,7 @@ fn noon() -> Time {
 
 async fn scene(fleet: Fleet) -> Cluster {
     let api = Api::from_client(demo::still(fleet, noon()).await.unwrap().client(), Access::ReadOnly);
-    cluster::snapshot(&api, Kind::ALL).await
+    cluster::snapshot(&api, &Kind::watched()).await
 }
 
 /// Small sizes, where rounding bites, and a large one.
@@ -32,10 +32,12 @@ pub fn findings(cluster: &Cluster, now: Time) -> Vec<FindingReport> {
 }
 
 /// The kind and the rule of each finding that the story intends.
-pub const INTENDED: [(&str, Option<&str>); 5] = [
+pub const INTENDED: [(&str, Option<&str>); 7] = [
     ("deadlock", Some("gpu-driver")),
     ("failing", Some("cni")),
+    ("not-ready", None),
     ("self-applied-label", None),
+    ("startup-taint", None),
     ("stuck", Some("image-cache")),
     ("unreported-condition", Some("csi")),
 ];
@@ -48,10 +50,11 @@ async fn the_findings_are_those_of_the_story_and_no_others() {
         found.sort_by_key(|finding| finding.kind().name());
         let kinds: Vec<_> = found.iter().map(|finding| (finding.kind().name(), finding.rule.as_deref())).collect();
         assert_eq!(kinds, INTENDED, "{fleet:?}: {found:#?}");
-        let [deadlock, failing, crowned, stuck, typo] = &found[..] else { unreachable!() };
+        let [deadlock, failing, hung, crowned, gave_up, stuck, typo] = &found[..] else { unreachable!() };
         assert!(deadlock.message.contains("ds/gpu-reporter does not tolerate"), "{fleet:?}: {deadlock:?}");
         assert!(failing.message.contains("image=v42"), "{fleet:?}: {failing:?}");
         assert!(typo.message.contains("CsiReady") && typo.message.contains("CSIReady"), "{fleet:?}: {typo:?}");
+        assert!(hung.message.contains("PLEG") && gave_up.message.ends_with("restart it"), "{fleet:?}: {gave_up:?}");
         assert_eq!((crowned.nodes.len(), stuck.nodes.len()), (1, 1), "{fleet:?}");
     }
 }
@@ -102,10 +105,10 @@ async fn the_scene_is_one_that_a_controller_and_a_scheduler_could_have_left() {
         assert_eq!((cluster.nodes.len(), cluster.pods.len()), (fleet.nodes, fleet.nodes * pods));
         for node in cluster.nodes.values() {
             assert!(gate::plan(node, cluster.rules.values(), &NoMemory, noon()).is_empty(), "{fleet:?} {}", node.name);
-            let tenants = cluster.pods.tenants(&node.name).unwrap();
-            assert!(tenants.pods().iter().all(|pod| pod.admits(node)), "{fleet:?} {}", node.name);
+            let node_pods = cluster.pods.node_pods(&node.name).unwrap();
+            assert!(node_pods.pods().iter().all(|pod| pod.admits(node)), "{fleet:?} {}", node.name);
             for (resource, all) in node.allocatable.iter() {
-                assert!(tenants.requested(resource) <= all.0.into(), "{fleet:?} {} {resource}", node.name);
+                assert!(node_pods.requested(resource) <= all.0.into(), "{fleet:?} {} {resource}", node.name);
             }
         }
         crate::life::check_daemons(&cluster).unwrap();

@@ -9,7 +9,6 @@ use nodegate::{
     ops::install::{Applied, Manifest, install_crd},
 };
 use serde_json::{Value, json};
-use strum::IntoEnumIterator;
 
 use crate::{
     controller::enforces_a_rule,
@@ -73,7 +72,7 @@ async fn the_printed_roles_are_enough_and_no_more() {
         assert_eq!(own.try_get(path).await.unwrap_err().code, 403, "{path}");
     }
     api.create(&leases("kube-system"), &lease("")).await;
-    let rivals = paths::collection(Kind::Leases);
+    let rivals = paths::collection(Kind::Leases, None);
     assert_eq!(own.list(&rivals).await.len(), 2);
     own.get(&format!("{rivals}&watch=true&timeoutSeconds=1")).await;
     assert_eq!(own.try_get("/apis/coordination.k8s.io/v1/leases").await.unwrap_err().code, 403);
@@ -91,7 +90,7 @@ async fn the_printed_roles_are_enough_and_no_more() {
 
     api.bind("on-call", "nodegate-viewer", user("on-call")).await;
     let identity = plane.identity("on-call", &[]);
-    let (viewer, kinds) = (api_for(&identity).await, Kind::iter().collect::<Vec<_>>());
+    let (viewer, kinds) = (api_for(&identity).await, Kind::watched());
     let cluster = eventually("the viewer to see every kind", || async {
         Some(snapshot(&viewer, &kinds).await).filter(|cluster| kinds.iter().all(|&kind| cluster.feed(kind).is_live()))
     });

@@ -20,14 +20,14 @@ use super::wait::{self, eventually};
 /// Each control plane takes a core while it starts, so tests queue for one. A test should hold one at a time.
 static SLOTS: Semaphore = Semaphore::const_new(2);
 const PORT_ATTEMPTS: usize = 10;
-const CONTROLLERS: &str =
-    "taint-eviction-controller,daemonset-controller,deployment-controller,replicaset-controller,disruption-controller";
+const CONTROLLERS: &str = "taint-eviction-controller,daemonset-controller,deployment-controller,replicaset-controller,\
+    job-controller,disruption-controller";
 
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Also run kube-scheduler.
     pub scheduler: bool,
-    /// Also run the controllers for taint eviction, DaemonSets, Deployments, ReplicaSets and budgets.
+    /// Also run the controllers for taint eviction, DaemonSets, Deployments, ReplicaSets, Jobs and budgets.
     pub controllers: bool,
     pub node_restriction: bool,
     /// As on GKE, admit a pod of a critical priority only to a namespace with a ResourceQuota for it.
@@ -163,6 +163,12 @@ impl ControlPlane {
         let parts = [&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]];
         let path = format!("/apis/{}", parts.map(|part| part.as_str().unwrap()).join("/"));
         eventually("the CRD to be served", || async { api.try_get(&path).await.is_ok() }).await;
+    }
+
+    /// Starts kube-scheduler with this KubeSchedulerConfiguration, which names its kubeconfig itself.
+    pub async fn start_scheduler(&mut self, config: &Value) {
+        let config = flag("config", &self.files.write("scheduler.json", &config.to_string()));
+        self.start_companion("kube-scheduler", Some(config)).await;
     }
 
     /// Kills the API server and starts it again on the same port. The data stays.

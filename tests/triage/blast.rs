@@ -82,12 +82,11 @@ fn affinity_follows_a_pod_that_moves_too() {
 
 #[test]
 fn what_is_not_modelled_is_unknown_unless_nothing_fits_anyway() {
-    let port = json!({"containers": [{"ports": [{"hostPort": 80}]}]});
-    let spread = json!({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]});
+    let inline = json!({"volumes": [{"name": "data", "awsElasticBlockStore": {"volumeID": "vol-1"}}]});
     for (spec, expected) in [
-        (port, Replacement::Unknown(Unmodelled::HostPorts)),
-        (spread.clone(), Replacement::Unknown(Unmodelled::Spread)),
-        (merged(spread, asking("3")), Replacement::Stranded),
+        (json!({"schedulerName": "volcano"}), Replacement::Unknown(Unmodelled::Scheduler)),
+        (inline.clone(), Replacement::Unknown(Unmodelled::InlineDisks)),
+        (merged(inline, asking("3")), Replacement::Stranded),
         (merged(asking("2"), json!({"priority": 10})), Replacement::Unknown(Unmodelled::Preemption)),
         (merged(asking("3"), json!({"priority": 10})), Replacement::Stranded),
         (asking("2"), Replacement::Stranded),
@@ -127,7 +126,7 @@ fn pods_that_were_not_read_are_unknown_and_a_danger() {
     let radius = blast_radius(&cluster, &parse(&agent()), Scenario::Now, now());
     assert_eq!(radius.summary(), "would hold 1, evict an unknown number of pods");
     assert_eq!(dangers(&radius), ["its taint evicts, and pods could not be read"]);
-    assert_has(&text(&radius.remarks()), "evicts: unknown");
+    assert_has(&text(&radius.remarks()), "an unknown number of pods, since pods were not read");
     assert!(radius.capacity.iter().all(|capacity| capacity.unrequested.is_none()));
 }
 
@@ -304,6 +303,30 @@ fn ending_an_exemption_or_removing_a_label_that_evicts_asks_for_the_rules_name()
         let preview = write.preview(&cluster(&objects), now());
         let shown = text(&preview.remarks);
         assert_eq!(preview.confirm_text.as_deref(), Some("agent"), "{shown}");
-        assert!(shown.contains("agent: it evicts 1 pod") && shown.contains("deploy/web in default"), "{shown}");
+        assert!(shown.contains("agent: it evicts 1 pod") && shown.contains("default/web  1 → 0"), "{shown}");
     }
+}
+
+#[test]
+fn an_unknown_owner_and_an_evicted_storage_agent_are_no_all_clear() {
+    let owner = json!({"kind": "InstanceManager", "name": "engine", "controller": true});
+    let objects = [
+        good("good", "8"),
+        bad("bad"),
+        merged(pod("engine", "bad", "engine", json!({})), json!({"metadata": {"ownerReferences": [owner]}})),
+        pod("db", "bad", "db", json!({"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]})),
+        daemon_pod("ebs-csi-node", "bad"),
+    ];
+    let radius = blast_radius(&cluster(&objects), &parse(&agent()), Scenario::Now, now());
+    assert_has(&text(&radius.remarks()), "unknown: it depends on what its owner does");
+    assert_has(&dangers(&radius).join("\n"), "ebs-csi-node");
+}
+
+#[test]
+fn the_row_for_the_unharmed_does_not_call_a_daemon_sets_pod_replaced() {
+    let web = |name, node| pod(name, node, "web", json!({}));
+    let daemons = [daemon_pod("logs", "bad"), daemon_pod("logs", "good")];
+    let objects = [&[good("good", "8"), bad("bad"), web("web-1", "bad"), web("web-2", "good")][..], &daemons].concat();
+    let radius = blast_radius(&cluster(&objects), &parse(&agent()), Scenario::Now, now());
+    assert_has(&text(&radius.remarks()), "1 pod replaced elsewhere, 1 node agent gone");
 }

@@ -39,7 +39,9 @@ async fn status() {
     assert_eq!(ran.code, 1);
     assert_eq!(json["findings"][0]["kind"], "deadlock");
     assert_eq!(json["findings"][0]["nodes"], json!(["gpu-2", "gpu-3", "gpu-4"]));
-    assert_eq!(json["nodes"][2], json!({"name": "gpu-2", "heldBy": ["gpu"], "cordoned": false}));
+    let taint = json!({"key": "readiness.k8s.io/gpu", "value": "pending", "effect": "NoSchedule", "class": "rule", "owner": "gpu"});
+    let node = json!({"name": "gpu-2", "state": "held", "heldBy": ["gpu"], "cordoned": false, "taints": [taint]});
+    assert_eq!(json["nodes"][2], node);
     assert_eq!(json["rules"], json!([{"name": "gpu", "selected": 4, "held": 3, "dryRun": false}]));
 }
 
@@ -65,7 +67,7 @@ async fn preview() {
     assert_eq!(rule["toAdd"].as_array().unwrap().len(), 5);
     assert_eq!(
         rule["evicted"],
-        json!([{"pod": "default/web-1", "afterSeconds": 0, "node": "gpu-1", "replacement": "stranded"}])
+        json!([{"pod": "default/web-1", "afterSeconds": 0, "node": "gpu-1", "replacement": "stranded", "strandedBy": "no-open-node"}])
     );
     assert_eq!((&rule["stranded"], &rule["breachedBudgets"]), (&json!(["default/web-1"]), &json!(["default/web"])));
     assert_has(&report(&folder, "preview gpu").await.out, "if enforced now: would change nothing");
@@ -93,7 +95,10 @@ async fn a_preview_has_the_total_of_its_rules_and_budgets_that_were_not_saved_ar
     assert_eq!(json["total"]["workloadsAtZero"], json!([{"kind": "Deployment", "name": "default/web"}]));
     assert_eq!((&json["total"]["breachedBudgets"], &json["rules"][0]["breachedBudgets"]), (&Value::Null, &Value::Null));
     assert_eq!([0, 1].map(|rule| &json["rules"][rule]["needsReplacement"]), [true, false]);
-    assert_has(&report(&folder, "preview -f -").await.out, "All together:\n  at zero");
+    assert_has(
+        &report(&folder, "preview -f -").await.out,
+        "All together:\n  Evicts 2 pods. No node fits 2 replacements.",
+    );
 }
 
 #[tokio::test]
@@ -142,4 +147,26 @@ async fn cluster_text_cannot_steer_the_terminal() {
         assert_has(&out, "May\\u{1b}[2Jbe");
         assert!(!out.contains(['\x1b', '\x07']), "{out:?}");
     }
+}
+
+#[tokio::test]
+async fn why_takes_a_workload_a_namespace_or_the_start_of_a_name() {
+    let folder = incident();
+    for line in ["why deploy/web", "why deployment.apps/default/we", "why pod/web-2 -n default"] {
+        assert_eq!(report(&folder, &format!("{line} -o json")).await.json()["pod"], "default/web-2", "{line}");
+    }
+    assert_eq!(report(&folder, "why node/c -o json").await.json()["node"], "cpu-1");
+    report(&folder, "why node/gpu").await.failed("several nodes start with gpu");
+    report(&folder, "why pod/web").await.failed("pod/default/web-1, pod/default/web-2");
+}
+
+#[tokio::test]
+async fn losing_nodes() {
+    let folder = incident();
+    let json = report(&folder, "preview --lose pool=gpu -o json").await.json();
+    assert_eq!(json["lost"], json!(["gpu-1", "gpu-2", "gpu-3", "gpu-4"]));
+    assert_eq!(json["total"]["evicted"][0]["replacement"], "fits");
+    let ran = report(&folder, "preview --lose pool").await;
+    insta::assert_snapshot!(ran.out);
+    report(&folder, "preview --lose pool=tpu").await.failed("no node matches pool=tpu");
 }

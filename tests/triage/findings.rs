@@ -181,21 +181,6 @@ fn rules_that_share_a_taint_on_the_same_nodes() {
 }
 
 #[test]
-fn startup_taints_of_other_tools_that_linger() {
-    for key in [
-        "node.cilium.io/agent-not-ready",
-        "ebs.csi.aws.com/agent-not-ready",
-        "efs.csi.aws.com/agent-not-ready",
-        "karpenter.sh/unregistered",
-        "node.cloudprovider.kubernetes.io/uninitialized",
-    ] {
-        let with_taint = |name| tainted(passing(name), json!([{"key": key, "effect": "NoExecute"}]));
-        let new = merged(with_taint("new"), json!({"metadata": {"creationTimestamp": ago(1)}}));
-        assert_eq!(brief(&findings(&[with_taint("old"), new])), ["warning startup-taint - old"], "{key}");
-    }
-}
-
-#[test]
 fn an_autoscaler_is_told_the_class_of_each_key() {
     const STARTUP: &str = "--startup-taint=readiness.k8s.io/boot";
     const STATUS: &str = "--status-taint=readiness.k8s.io/cni";

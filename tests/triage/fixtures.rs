@@ -5,7 +5,7 @@ use std::{ffi::OsStr, path::Path};
 use chrono::TimeDelta;
 use nodegate::{
     analysis::{self, Finding},
-    model::{self, Cluster, Time, stamp},
+    model::{self, Cluster, Kind, Lists, Time, stamp},
     report::{FindingReport, Remark, describe_all},
 };
 use serde::de::DeserializeOwned;
@@ -94,6 +94,39 @@ pub fn relating(relation: &str, app: &str, topology: &str) -> Value {
 pub const HOST: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
+/// A DaemonSet that tolerates everything, with these fields in its pod's spec.
+pub fn agent_set(name: &str, spec: Value) -> Value {
+    let spec = merged(json!({"containers": [{"name": "c"}], "tolerations": [{"operator": "Exists"}]}), spec);
+    merged(reporter(name, "", &[]), json!({"spec": {"template": {"spec": spec}}}))
+}
+
+/// The pod of an [`agent_set`], which became Ready so many minutes ago.
+pub fn ready_agent(set: &str, node: &str, minutes: i64) -> Value {
+    let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": ago(minutes)});
+    let patch = json!({"spec": {"tolerations": [{"operator": "Exists"}]}, "status": {"conditions": [ready]}});
+    merged(daemon_pod(set, node), patch)
+}
+
+pub fn waiting_in(pod: Value, reason: &str) -> Value {
+    let mut container = json!({"name": "c", "state": {"waiting": {"reason": reason}}});
+    if reason == "CrashLoopBackOff" {
+        let last = json!({"terminated": {"exitCode": 1, "reason": "Error", "message": "no route to the store"}});
+        container = merged(container, json!({"restartCount": 7, "lastState": last}));
+    }
+    let not_ready = json!({"type": "Ready", "status": "False", "lastTransitionTime": ago(20)});
+    merged(pod, json!({"status": {"conditions": [not_ready], "containerStatuses": [container]}}))
+}
+
+pub fn joined(node: Value, minutes: i64) -> Value {
+    merged(node, json!({"metadata": {"creationTimestamp": ago(minutes)}}))
+}
+
+/// A node that joined half an hour ago, with NoSchedule taints of these keys.
+pub fn behind(name: &str, keys: &[&str]) -> Value {
+    let taints = keys.iter().map(|key| json!({"key": key, "effect": "NoSchedule"}));
+    joined(tainted(node(name, &[], &[]), taints.collect()), 30)
+}
+
 /// A DaemonSet that reports `condition` and tolerates the taints of the rules named.
 pub fn reporter(name: &str, condition: &str, tolerates: &[&str]) -> Value {
     let tolerations =
@@ -132,18 +165,14 @@ pub fn lease(renewed_minutes_ago: i64) -> Value {
     })
 }
 
-/// With every kind listed, and a controller that holds the Lease.
+/// With every kind listed, and a controller that holds the Lease. A null stands for no object.
 pub fn cluster(objects: &[Value]) -> Cluster {
-    fn of_kind<T: DeserializeOwned>(objects: &[Value], kind: &str) -> Vec<T> {
-        objects.iter().filter(|object| object["kind"] == kind).map(parse).collect()
+    let (mut cluster, mut lists) = (Cluster::default(), Lists::default());
+    for object in objects.iter().filter(|object| !object.is_null() && object["kind"] != "Lease").chain([&lease(0)]) {
+        let kind = Kind::ALL.iter().find(|kind| object["kind"] == kind.api_resource().kind).unwrap();
+        lists.decode(*kind, object).unwrap();
     }
-    let mut cluster = Cluster::default();
-    cluster.load::<model::Node>(of_kind(objects, "Node"));
-    cluster.load::<model::Rule>(of_kind(objects, "NodeReadinessRule"));
-    cluster.load::<model::Pod>(of_kind(objects, "Pod"));
-    cluster.load::<model::DaemonSet>(of_kind(objects, "DaemonSet"));
-    cluster.load::<model::Budget>(of_kind(objects, "PodDisruptionBudget"));
-    cluster.load::<model::Lease>(vec![parse(&lease(0))]);
+    Kind::ALL.iter().for_each(|kind| lists.load(*kind, &mut cluster));
     cluster
 }
 

@@ -141,8 +141,9 @@ async fn the_fix_for_a_deadlock_lets_the_reporter_in() {
         let deadlock = status["findings"].as_array().unwrap().iter().find(|it| it["kind"] == "deadlock").unwrap();
         assert_eq!((&deadlock["severity"], &deadlock["nodes"]), (&json!("error"), &json!(["gpu-1"])));
         let words = shlex::split(deadlock["fix"].as_str().unwrap()).unwrap();
-        assert_eq!(words[..9], ["kubectl", "-n", "default", "patch", "daemonset", set, "--type", "json", "-p"]);
-        api.try_json_patch(&path, &serde_json::from_str(&words[9]).unwrap()).await.unwrap();
+        assert_eq!(words[..3], ["kubectl", "--kubeconfig", plane.kubeconfig().to_str().unwrap()]);
+        assert_eq!(words[3..11], ["-n", "default", "patch", "daemonset", set, "--type", "json", "-p"]);
+        api.try_json_patch(&path, &serde_json::from_str(&words[11]).unwrap()).await.unwrap();
         eventually("the reporter to reach the held node", || async {
             live_pods(api)
                 .await

@@ -1,5 +1,5 @@
 use nodegate::{
-    model::Key,
+    model::{Feed, Key, Kind},
     report::{WhyPod, pending_reports, why_node, why_pod},
 };
 use serde_json::{Value, json};
@@ -36,9 +36,9 @@ fn walks_from_the_pod_to_the_reporter() {
     let why = why(&gpu_pool(), json!({"nodeSelector": {"pool": "gpu"}}));
     assert!(why.by_readiness && why.fits.is_empty());
     assert_eq!(why.blocked_only_by_readiness, ["gpu-2", "gpu-3"]);
-    assert_eq!(why.cause, "of its 4 nodes, 2 are held, 1 is short of cpu, 1 is cordoned");
+    assert_eq!(why.cause, "of its 4 nodes, 2 are held by gpu, 1 is short of cpu and 1 is cordoned");
     let labels: Vec<_> = why.remarks.iter().map(|remark| &*remark.label).filter(|label| !label.is_empty()).collect();
-    assert_eq!(labels, ["pod", "cause", "eligible", "taint", "rule", "condition", "reporter"]);
+    assert_eq!(labels, ["pod", "cause", "needs", "eligible", "taint", "rule", "condition", "reporter"]);
     assert_has(&text(&why.remarks), "deploy/web has 1 of 2 Pending");
     assert_has(&why.fix.unwrap(), "patch daemonset gpu-reporter");
 }
@@ -47,16 +47,15 @@ fn walks_from_the_pod_to_the_reporter() {
 fn says_what_the_cause_is_when_it_is_not_readiness() {
     for (spec, cause) in [
         (json!({"nodeSelector": {"pool": "tpu"}}), "no node matches its nodeSelector pool=tpu"),
-        (asking("17"), "of its 5 nodes, 4 are short of cpu, 1 is cordoned"),
+        (asking("17"), "4 are short of cpu and 1 is cordoned"),
         (json!({}), "it fits 1 node; the scheduler has yet to place it"),
-        (json!({"volumes": [{"persistentVolumeClaim": {}}]}), "not modelled: persistent volumes"),
-        (json!({"schedulingGates": [{"name": "g"}], "nodeSelector": {"pool": "gpu"}}), "scheduling gates"),
+        (json!({"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}), "data does not exist"),
+        (json!({"schedulerName": "volcano"}), "another scheduler"),
+        (json!({"schedulingGates": [{"name": "g"}], "nodeSelector": {"pool": "gpu"}}), "scheduling gate"),
     ] {
         let why = why(&gpu_pool(), spec);
         assert!(!why.by_readiness, "{cause}");
         assert_has(&why.cause, cause);
-        let verdict = if cause.contains("volumes") { "may be readiness" } else { "readiness is not the cause" };
-        assert_has(&text(&why.remarks), verdict);
     }
 }
 
@@ -121,15 +120,61 @@ fn pending_pods_are_listed_by_workload_with_readiness_first() {
         pending.iter().map(|it| (it.workload.to_string(), it.pods.len(), it.total, it.by_readiness)).collect();
     assert_eq!(rows, [("deploy/web".into(), 2, 3, true), ("pod/big".into(), 1, 1, false)]);
     assert_eq!(pending[0].pods[0].key.name, "web-3");
-    assert_has(&pending[0].cause, "readiness.k8s.io/gpu");
+    assert_has(&pending[0].cause, "held by gpu");
+}
+
+/// The pod's volume is in the zone of `b`, which is held.
+fn zonal_volume() -> (Vec<Value>, Value) {
+    let cni = rule("cni", "CNIReady");
+    let term = json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["east"]}]});
+    let bound = json!({"pv.kubernetes.io/bind-completed": "yes"});
+    let objects = vec![
+        node("a", &[(ZONE, "west")], &[("CNIReady", "True")]),
+        held(node("b", &[(ZONE, "east")], &[("CNIReady", "False")]), &[&cni]),
+        cni,
+        json!({
+            "kind": "PersistentVolume", "metadata": {"name": "disk"},
+            "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}},
+        }),
+        json!({
+            "kind": "PersistentVolumeClaim", "metadata": {"name": "data", "namespace": "default", "annotations": bound},
+            "spec": {"volumeName": "disk"}, "status": {"phase": "Bound"},
+        }),
+    ];
+    (objects, json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}))
 }
 
 #[test]
-fn with_a_volume_and_a_held_node_the_cause_is_unknown() {
-    let cni = rule("cni", "CNIReady");
-    let objects =
-        [node("a", &[], &[("CNIReady", "True")]), held(node("b", &[], &[("CNIReady", "False")]), &[&cni]), cni];
-    let tied = why(&objects, json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}));
-    assert!(tied.in_doubt && !why(&objects, json!({})).in_doubt);
+fn a_volume_ties_a_pod_to_a_held_zone() {
+    let (objects, spec) = zonal_volume();
+    let why = why(&objects, spec);
+    assert!(why.by_readiness && why.fits.is_empty());
+    assert_has(&why.cause, "its volume is in east");
+    assert_has(&why.cause, "held by cni");
+}
+
+#[test]
+fn with_volumes_unread_only_the_pods_that_use_them_are_unknown() {
+    let (objects, spec) = zonal_volume();
+    let pods = vec![pod("tied", "", "db", spec), pod("free", "", "web", json!({}))];
+    let mut cluster = cluster(&[&objects[..3], &pods].concat());
+    for kind in [Kind::Volumes, Kind::VolumeClaims] {
+        *cluster.feed_mut(kind) = Feed::default();
+    }
+    let [tied, free] =
+        ["tied", "free"].map(|name| why_pod(&cluster, cluster.pods.get(&Key::new("default", name)).unwrap(), now()));
+    assert!(tied.in_doubt && tied.fits.is_empty());
     assert_has(&text(&tied.remarks), "CNIReady is False");
+    assert!(!free.in_doubt && free.fits == ["a"]);
+}
+
+#[test]
+fn says_so_when_the_scheduler_refused_a_pod_that_seems_to_fit() {
+    let refusal =
+        json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "a plugin said no"});
+    let refused = merged(pod("p", "", "web", json!({})), json!({"status": {"conditions": [refusal]}}));
+    let cluster = cluster(&[node("a", &[], &[]), refused]);
+    let said = text(&why_pod(&cluster, cluster.pods.get(&Key::new("default", "p")).unwrap(), now()).remarks);
+    assert_has(&said, "a plugin said no");
+    assert_has(&said, "refused");
 }

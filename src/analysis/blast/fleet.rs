@@ -6,16 +6,17 @@ use std::{
 };
 
 use chrono::TimeDelta;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
+use super::{Eviction, PodImpact, Replacement};
 use crate::{
     analysis::{
         conditions::{flaps, reading_since},
         placement::Slot,
     },
     gate::checks,
-    model::{Cluster, Effect, Node, Rule, Since, Str, Taint, Time},
+    model::{Cluster, Node, NodeState, Rule, Shape, Since, Str, Time},
 };
 
 /// The selected nodes of one pool or zone.
@@ -27,9 +28,13 @@ pub struct Part {
     pub selected: usize,
     pub to_add: usize,
     pub to_remove: usize,
+    /// Afterwards, with `to_add`.
+    pub held: usize,
+    #[serde(skip)]
+    pub changed: Vec<Str>,
 }
 
-/// One resource over all of the cluster's schedulable nodes, in whole units: cores, bytes or devices.
+/// One resource over all of the cluster's open nodes, in whole units: cores, bytes or devices.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Capacity {
@@ -39,6 +44,8 @@ pub struct Capacity {
     pub after: f64,
     /// The part of `after` that no pod has requested yet. `None` when pods were not read.
     pub unrequested: Option<f64>,
+    /// Before and after, when the replacements of evicted pods count too.
+    pub requested: Option<[f64; 2]>,
 }
 
 /// Of the rule's conditions on the selected nodes.
@@ -56,33 +63,34 @@ pub fn parts(
     name: fn(&Node) -> Option<&Str>,
     adding: &HashSet<&Str>,
     removing: &HashSet<&Str>,
+    is_held_now: impl Fn(&Node) -> bool,
 ) -> Vec<Part> {
     let mut parts = BTreeMap::<_, Part>::new();
     for node in selected {
         let name = name(node);
         let part = parts.entry(name).or_insert_with(|| Part { name: name.cloned(), ..Part::default() });
         part.selected += 1;
-        part.to_add += usize::from(adding.contains(&node.name));
-        part.to_remove += usize::from(removing.contains(&node.name));
+        let (adds, removes) = (adding.contains(&node.name), removing.contains(&node.name));
+        part.to_add += usize::from(adds);
+        part.to_remove += usize::from(removes);
+        part.held += usize::from(adds || !removes && is_held_now(node));
+        part.changed.extend((adds || removes).then(|| node.name.clone()));
     }
     parts.into_values().collect()
 }
 
-/// A taint that sets a node aside for certain pods, as on GPU pools, leaves it schedulable.
-fn is_schedulable(node: &Node, taints: &[Taint]) -> bool {
-    let closes = |taint: &Taint| taint.is_readiness() || taint.key.starts_with("node.kubernetes.io/");
-    !node.cordoned && !taints.iter().any(|taint| taint.effect != Effect::PreferNoSchedule && closes(taint))
-}
-
-pub fn capacity(before: &Cluster, slots: &[Slot], pods_read: bool) -> Vec<Capacity> {
+/// `cluster` is as it was before the change.
+pub fn capacity(cluster: &Cluster, slots: &[Slot], pods_read: bool) -> Vec<Capacity> {
     let mut seen = HashSet::default();
     let offers = slots.iter().map(|slot| &slot.node.allocatable).filter(|offer| seen.insert(Arc::as_ptr(offer)));
-    let offered: BTreeSet<_> = offers.flat_map(|offer| offer.iter().filter(|it| it.1.0 > 0).map(|it| it.0)).collect();
+    let offered: BTreeSet<_> =
+        offers.flat_map(|offer| offer.iter().filter(|(_, amount)| amount.0 > 0).map(|(name, _)| name)).collect();
     let shown = offered.into_iter().filter(|name| matches!(name.as_str(), "cpu" | "memory") || name.contains("gpu"));
-    let was_schedulable =
-        |slot: &&Slot| before.nodes.get(&slot.node.name).is_some_and(|node| is_schedulable(node, &node.taints));
-    let before: Vec<_> = slots.iter().filter(was_schedulable).collect();
-    let after: Vec<_> = slots.iter().filter(|slot| is_schedulable(slot.node, &slot.taints)).collect();
+    let was_open =
+        |slot: &&Slot| cluster.nodes.get(&slot.node.name).is_some_and(|node| cluster.state_of(node) == NodeState::Open);
+    let before: Vec<_> = slots.iter().filter(was_open).collect();
+    let after: Vec<_> =
+        slots.iter().filter(|slot| cluster.state_with(slot.node, &slot.taints) == NodeState::Open).collect();
     let total = |slots: &[&Slot], amount: &dyn Fn(&Slot) -> i128| {
         slots.iter().map(|slot| amount(slot).max(0)).sum::<i128>() as f64 / 1000.0
     };
@@ -91,10 +99,30 @@ pub fn capacity(before: &Cluster, slots: &[Slot], pods_read: bool) -> Vec<Capaci
         before: total(&before, &|slot| slot.allocatable(resource)),
         after: total(&after, &|slot| slot.allocatable(resource)),
         unrequested: pods_read.then(|| total(&after, &|slot| slot.free(resource))),
+        requested: pods_read.then(|| {
+            [&before, &after].map(|slots| total(slots, &|slot| slot.allocatable(resource) - slot.free(resource)))
+        }),
     });
     let mut capacities: Vec<_> = capacities.collect();
     capacities.sort_by_key(|capacity| capacity.resource.contains("gpu"));
     capacities
+}
+
+/// The replacements ask for room on the open nodes, whether or not they get it.
+pub fn add_replacements(capacities: &mut [Capacity], pods: &PodImpact) {
+    let mut by_shape = HashMap::<_, (&Shape, f64)>::default();
+    for Eviction { pod, replacement, .. } in &pods.evicted {
+        if matches!(replacement, Replacement::Fits | Replacement::Stranded | Replacement::Unknown(_)) {
+            by_shape.entry(Arc::as_ptr(&pod.shape)).or_insert((&pod.shape, 0.0)).1 += 1.0;
+        }
+    }
+    for Capacity { resource, requested, .. } in capacities {
+        let Some([_, after]) = requested else { continue };
+        for (shape, pods) in by_shape.values() {
+            let amount = shape.requests.iter().find(|(name, _)| name == resource).map_or(0, |(_, amount)| amount.0);
+            *after += pods * amount as f64 / 1000.0;
+        }
+    }
 }
 
 pub fn steadiness(rule: &Rule, selected: &[&Node], now: Time) -> Steadiness {
@@ -106,7 +134,7 @@ pub fn steadiness(rule: &Rule, selected: &[&Node], now: Time) -> Steadiness {
         steadiness.last_change = steadiness.last_change.max(changed);
         steadiness.changed_this_hour += usize::from(changed.is_some_and(|since| now - since.at < TimeDelta::hours(1)));
         steadiness.flapping +=
-            usize::from(reported.any(|check| check.condition.and_then(|it| flaps(it, now)).is_some()));
+            usize::from(reported.any(|check| check.condition.and_then(|condition| flaps(condition, now)).is_some()));
     }
     steadiness
 }

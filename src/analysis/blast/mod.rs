@@ -1,6 +1,7 @@
 //! What a change would do to nodes, pods and workloads.
 
 mod fleet;
+mod losses;
 mod pods;
 mod simulate;
 
@@ -11,11 +12,12 @@ use serde::Serialize;
 
 pub use self::{
     fleet::{Capacity, Part, Steadiness},
-    pods::{Breach, Eviction, PodImpact, Replacement},
+    losses::{Breach, EvictedAgent, FailedJob},
+    pods::{Eviction, PodImpact, Replacement},
     simulate::{Impact, simulate},
 };
 use super::{Edit, Facts, Finding, Harm};
-use crate::model::{Cluster, Rule, Severity, Str, Taint, Time};
+use crate::model::{Cluster, Key, Rule, Severity, Str, Taint, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -47,7 +49,7 @@ pub struct BlastRadius {
     /// How many of `to_add` are held only once `nodegate/hold-after` has passed.
     pub due: usize,
     /// Failing, but exempt or done with their bootstrap.
-    pub immune: usize,
+    pub immune: Vec<Str>,
     pub by_pool: Vec<Part>,
     pub by_zone: Vec<Part>,
     pub capacity: Vec<Capacity>,
@@ -56,6 +58,8 @@ pub struct BlastRadius {
     /// and pods could not be read.
     pub pods: Option<Arc<PodImpact>>,
     pub deadlocks: Vec<Finding>,
+    /// The DaemonSets that its taint would keep off a new node.
+    pub kept_off: Vec<Key>,
     /// Whether DaemonSets were read, without which no deadlock shows.
     pub reporters_read: bool,
     pub now: Time,
@@ -67,6 +71,8 @@ pub enum Danger<'a> {
     PodsUnread,
     Evicts(usize),
     MayEvict(usize),
+    FailsJob(&'a FailedJob),
+    EvictsAgent(&'a EvictedAgent),
     Deadlock { finding: &'a Finding, now: Time },
     HoldsMost { held: usize, selected: usize },
 }
@@ -107,6 +113,11 @@ impl BlastRadius {
             Some((0, maybe)) => dangers.push(Danger::MayEvict(maybe)),
             Some((sure, _)) => dangers.push(Danger::Evicts(sure)),
         }
+        if let Some(pods) = &self.pods {
+            dangers.extend(
+                pods.failed_jobs.iter().map(Danger::FailsJob).chain(pods.agents.iter().map(Danger::EvictsAgent)),
+            );
+        }
         dangers.extend(self.deadlocks.iter().map(|finding| Danger::Deadlock { finding, now: self.now }));
         if self.holds_most() {
             dangers.push(Danger::HoldsMost { held: self.held, selected: self.selected });
@@ -115,7 +126,7 @@ impl BlastRadius {
     }
 
     pub fn holds_most(&self) -> bool {
-        self.held * 2 > self.selected
+        is_most(self.held, self.selected)
     }
 
     /// The harm done, for reports whose exit code should tell of it.
@@ -123,12 +134,7 @@ impl BlastRadius {
         if self.to_add.is_empty() {
             return vec![];
         }
-        let harm = self.pods.as_ref().map(|pods| Harm {
-            evicted: pods.live().count(),
-            maybe_evicted: pods.maybe().count(),
-            stranded: pods.with(Replacement::Stranded).count(),
-            breached_budgets: pods.breached_budgets.as_ref().map_or(0, Vec::len),
-        });
+        let harm = self.pods.as_deref().map(PodImpact::harm);
         let mut found = Vec::new();
         if harm != Some(Harm::default()) {
             found.push(Facts::Eviction { harm });
@@ -155,5 +161,22 @@ impl BlastRadius {
             || worse_for_pods
             || self.deadlocks.len() > before.deadlocks.len()
             || self.dangers().len() > before.dangers().len()
+    }
+}
+
+fn is_most(held: usize, selected: usize) -> bool {
+    held * 2 > selected
+}
+
+impl PodImpact {
+    pub fn harm(&self) -> Harm {
+        Harm {
+            evicted: self.live().count(),
+            maybe_evicted: self.maybe().count(),
+            stranded: self.with(Replacement::Stranded).count(),
+            breached_budgets: self.breached_budgets.as_ref().map_or(0, Vec::len),
+            failed_jobs: self.failed_jobs.len(),
+            evicted_agents: self.agents.len(),
+        }
     }
 }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use serde::Serialize;
 
+use super::losses::{self, Breach, EvictedAgent, FailedJob};
 use crate::{
     analysis::{
         eviction::{Fate, fate},
-        placement::{Batch, Fleet, SelectorIndex, Slot},
+        placement::{Batch, Fleet, Hindrance, Placing, Slots},
         reporters::Reporters,
     },
-    model::{Cluster, Key, Kind, NodePods, Pod, Pods, Rule, Str, Taint, Unmodelled, Workload},
+    model::{Cluster, Key, Kind, NodePods, Pod, Rule, Str, Taint, Unmodelled, Workload},
 };
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,10 @@ pub struct PodImpact {
     pub at_zero: Vec<Workload>,
     /// The rule's own reporters, where they lose a pod.
     pub reporters: Vec<Key>,
+    pub failed_jobs: Vec<FailedJob>,
+    pub agents: Vec<EvictedAgent>,
+    /// How many Ready pods each workload that loses some has now.
+    pub ready: Arc<HashMap<Workload, usize>>,
 }
 
 #[derive(Clone, Debug)]
@@ -36,6 +40,9 @@ pub struct Eviction {
     /// 0 is at once.
     pub after_seconds: u64,
     pub replacement: Replacement,
+    /// For one that is stranded: why, and where its volume is.
+    pub hindrance: Hindrance,
+    pub volume_place: Option<Str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -45,6 +52,8 @@ pub enum Replacement {
     /// It fits on no node. Among replicas, which ones are left over is chance.
     Stranded,
     Unknown(Unmodelled),
+    /// Its Job counts it as a failure, and cannot afford that.
+    JobFails,
     /// A bare pod: nothing makes another.
     Bare,
     /// A DaemonSet's pod belongs to its node.
@@ -53,14 +62,6 @@ pub enum Replacement {
     Finished,
     /// Only the object goes, as the static pod runs on.
     Mirror,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Breach {
-    pub budget: Key,
-    /// The healthy pods that it asks for, and that would be left.
-    pub needs: usize,
-    pub left: usize,
 }
 
 impl PodImpact {
@@ -72,6 +73,9 @@ impl PodImpact {
             breached_budgets: Some(vec![]),
             at_zero: vec![],
             reporters: vec![],
+            failed_jobs: vec![],
+            agents: vec![],
+            ready: Arc::default(),
         }
     }
 
@@ -105,24 +109,23 @@ impl PodImpact {
         let pods = || own.live().map(|eviction| &eviction.pod);
         let owners: HashSet<_> = pods().filter_map(|pod| pod.owner.as_deref()).collect();
         let at_zero = self.at_zero.iter().filter(|workload| owners.contains(workload)).cloned().collect();
-        let label_sets: HashSet<_> = pods().map(|pod| (&pod.key.namespace, &pod.labels)).collect();
-        let breaches_it = |breach: &&Breach| {
-            let selector = cluster.budgets.get(&breach.budget).and_then(|budget| budget.spec.selector.as_ref());
-            label_sets.iter().any(|(namespace, labels)| {
-                **namespace == breach.budget.namespace && selector.is_some_and(|selector| selector.matches(labels))
-            })
-        };
+        let bare: HashSet<_> = pods().filter(|pod| pod.owner.is_none()).map(|pod| pod.workload()).collect();
+        let breaches_it =
+            |breach: &&Breach| breach.workloads.iter().any(|one| owners.contains(one) || bare.contains(one));
         let breached_budgets =
             self.breached_budgets.as_ref().map(|all| all.iter().filter(breaches_it).cloned().collect());
         Self {
             at_zero,
             breached_budgets,
+            failed_jobs: self.failed_jobs.iter().filter(|failed| owners.contains(&failed.job)).cloned().collect(),
+            agents: losses::evicted_agents(cluster, own.live()),
+            ready: self.ready.clone(),
             reporters: evicted_reporters(cluster, &[rule], pods().map(Arc::as_ref)),
             ..own
         }
     }
 
-    pub(super) fn harms(&self) -> [usize; 7] {
+    pub(super) fn harms(&self) -> [usize; 9] {
         [
             self.live().count(),
             self.with(Replacement::Bare).count(),
@@ -131,41 +134,43 @@ impl PodImpact {
             self.breached_budgets.as_ref().map_or(0, Vec::len),
             self.at_zero.len(),
             self.reporters.len(),
+            self.failed_jobs.len(),
+            self.agents.len(),
         ]
     }
 }
 
 /// Live pods with one owner, shape and set of labels. There are far fewer cohorts than pods.
-struct Cohort<'a> {
-    pod: &'a Pod,
+pub(super) struct Cohort<'a> {
+    pub pod: &'a Pod,
     /// Under each of the evicting rules.
     fates: Vec<Fate>,
-    pods: usize,
-    scheduled: usize,
-    ready: usize,
-    evicted: usize,
-    evicted_ready: usize,
+    pub pods: usize,
+    pub scheduled: usize,
+    pub ready: usize,
+    pub evicted: usize,
+    pub evicted_ready: usize,
 }
 
 #[derive(Default)]
 struct Cohorts<'a> {
     all: Vec<Cohort<'a>>,
-    ids: HashMap<CohortKey<'a>, usize>,
+    ids: HashMap<CohortKey, usize>,
 }
 
-/// The addresses of the owner, shape and labels, which are pooled; a bare pod's namespace; the node it is pinned to.
-type CohortKey<'a> = ([usize; 3], Option<&'a Str>, Option<&'a Str>);
+/// The addresses of the owner, shape and labels, which are pooled, and of the pod itself if it is like no other.
+type CohortKey = [usize; 4];
 
 impl<'a> Cohorts<'a> {
-    fn key(pod: &'a Pod) -> CohortKey<'a> {
+    fn key(pod: &Pod) -> CohortKey {
         let owner = pod.owner.as_ref().map_or(0, |owner| Arc::as_ptr(owner).addr());
-        let addresses = [owner, Arc::as_ptr(&pod.shape).addr(), Arc::as_ptr(&pod.labels).addr()];
-        let namespace = pod.owner.is_none().then_some(&pod.key.namespace);
-        let pinned_to = pod.pinned_to.as_ref().filter(|_| is_replaced(pod));
-        (addresses, namespace, pinned_to)
+        let is_unique =
+            pod.owner.is_none() || !pod.claims.is_empty() || pod.pinned_to.is_some() && !pod.is_of_daemon_set();
+        let own = if is_unique { std::ptr::from_ref(pod).addr() } else { 0 };
+        [owner, Arc::as_ptr(&pod.shape).addr(), Arc::as_ptr(&pod.labels).addr(), own]
     }
 
-    fn enrol(&mut self, key: CohortKey<'a>, pod: &'a Pod, rules: &[&Rule]) -> usize {
+    fn enrol(&mut self, key: CohortKey, pod: &'a Pod, rules: &[&Rule]) -> usize {
         let id = *self.ids.entry(key).or_insert_with(|| {
             let fates = rules.iter().map(|rule| fate(&pod.shape, &rule.spec.taint)).collect();
             self.all.push(Cohort { pod, fates, pods: 0, scheduled: 0, ready: 0, evicted: 0, evicted_ready: 0 });
@@ -179,10 +184,6 @@ impl<'a> Cohorts<'a> {
     }
 }
 
-fn is_replaced(pod: &Pod) -> bool {
-    pod.owner.as_ref().is_some_and(|owner| !owner.is_daemon_set())
-}
-
 /// The running pods that the taint would take off these nodes.
 pub fn exposed(cluster: &Cluster, taint: &Taint, nodes: &[Str]) -> Vec<Key> {
     let pods = nodes.iter().flat_map(|node| cluster.pods.on_node(node)).filter(|pod| pod.is_live() && !pod.mirror);
@@ -191,19 +192,23 @@ pub fn exposed(cluster: &Cluster, taint: &Taint, nodes: &[Str]) -> Vec<Key> {
         .collect()
 }
 
-/// A taint that evicts, as it comes to one node.
-pub struct Hold {
-    /// Its place among the evicting rules.
-    pub rule: usize,
-    /// The seconds until the node gets it.
-    pub wait: u64,
+/// What takes pods off one node.
+pub enum Hold {
+    Taint {
+        /// Its place among the evicting rules.
+        rule: usize,
+        /// The seconds until the node gets it.
+        wait: u64,
+    },
+    /// The node itself goes.
+    Loss,
 }
 
 /// `slots` already carry the taints of `holds`, which is by node.
 pub fn impact<'a>(
     cluster: &'a Cluster,
     rules: &[&Rule],
-    mut slots: Vec<Slot<'a>>,
+    mut slots: Slots<'a>,
     holds: &HashMap<&Str, Vec<Hold>>,
 ) -> PodImpact {
     let mut impact = PodImpact::none();
@@ -213,11 +218,11 @@ pub fn impact<'a>(
     for pod in cluster.pods.unscheduled() {
         cohorts.enrol(Cohorts::key(pod), pod, rules);
     }
-    for slot in &mut slots {
+    for slot in slots.iter_mut() {
         let holds = holds.get(&slot.node.name).map_or(&[][..], Vec::as_slice);
         let (tainted, mut staying) = (!holds.is_empty(), Vec::new());
         // A node's pods lie far apart in memory. In a loop this short, the processor fetches many of them at once.
-        let pods = slot.tenants.map_or(&[][..], NodePods::pods);
+        let pods = slot.node_pods.map_or(&[][..], NodePods::pods);
         let keys: Vec<_> = pods.iter().map(|pod| (pod.is_live() && !pod.mirror).then(|| Cohorts::key(pod))).collect();
         for (pod, key) in pods.iter().zip(keys) {
             let id = key.map(|key| cohorts.enrol(key, pod, rules));
@@ -225,11 +230,9 @@ pub fn impact<'a>(
                 continue;
             }
             let fates = holds.iter().map(|hold| {
-                match id.map_or_else(
-                    || fate(&pod.shape, &rules[hold.rule].spec.taint),
-                    |id| cohorts.all[id].fates[hold.rule],
-                ) {
-                    Fate::Evicted(seconds) => Fate::Evicted(seconds.saturating_add(hold.wait)),
+                let &Hold::Taint { rule, wait } = hold else { return Fate::Evicted(0) };
+                match id.map_or_else(|| fate(&pod.shape, &rules[rule].spec.taint), |id| cohorts.all[id].fates[rule]) {
+                    Fate::Evicted(seconds) => Fate::Evicted(seconds.saturating_add(wait)),
                     other => other,
                 }
             });
@@ -244,11 +247,14 @@ pub fn impact<'a>(
                     after_seconds = after_seconds.min(sooner);
                 }
             }
-            let replacement = match id {
-                None if pod.mirror => Replacement::Mirror,
-                None => Replacement::Finished,
-                Some(_) if pod.owner.is_none() => Replacement::Bare,
-                Some(_) => Replacement::NodeBound,
+            let replacement = match (id, &pod.owner) {
+                (None, _) if pod.is_finished() => Replacement::Finished,
+                (None, _) if holds.iter().any(|hold| matches!(hold, Hold::Loss)) => Replacement::NodeBound,
+                (None, _) => Replacement::Mirror,
+                (_, None) => Replacement::Bare,
+                (_, Some(owner)) if owner.is_daemon_set() => Replacement::NodeBound,
+                (_, Some(owner)) if owner.replaces_pods() => Replacement::Fits,
+                (_, Some(_)) => Replacement::Unknown(Unmodelled::Owner),
             };
             if let Some(cohort) = id.map(|id| &mut cohorts.all[id]) {
                 cohort.evicted += 1;
@@ -256,15 +262,28 @@ pub fn impact<'a>(
             }
             staying.extend(pod.mirror.then_some(pod));
             members.push(id);
-            impact.evicted.push(Eviction { pod: pod.clone(), after_seconds, replacement });
+            impact.evicted.push(Eviction {
+                pod: pod.clone(),
+                after_seconds,
+                replacement,
+                hindrance: Hindrance::default(),
+                volume_place: None,
+            });
         }
         slot.staying = tainted.then_some(staying);
     }
     let cohorts = cohorts.all;
-    replace(&mut impact.evicted, &members, &cohorts, &cluster.pods, slots);
-    impact.at_zero = at_zero(&cohorts);
+    let (of_jobs, mut failed_jobs) = losses::judge_jobs(cluster, &cohorts);
+    replace(&mut impact.evicted, &members, &cohorts, &of_jobs, cluster, slots);
+    losses::stop_other_pods(cluster, &mut failed_jobs, &impact.evicted);
+    let (ready, at_zero) = losses::ready_and_emptied(&cohorts, &failed_jobs);
+    (impact.ready, impact.at_zero, impact.failed_jobs) = (ready.into(), at_zero, failed_jobs);
+    // A node that goes takes its agents' users with it, and nothing is left there to hang.
+    if !rules.is_empty() {
+        impact.agents = losses::evicted_agents(cluster, impact.live());
+    }
     if cluster.feed(Kind::Budgets).listed {
-        impact.breached_budgets = Some(breaches(cluster, &cohorts));
+        impact.breached_budgets = Some(losses::breaches(cluster, &cohorts));
     } else if impact.live().next().is_some() {
         impact.breached_budgets = None;
     }
@@ -290,78 +309,42 @@ fn evicted_reporters<'a>(
     reporters
 }
 
+/// Settles what becomes of each eviction that so far `Fits`. `of_jobs` has the Jobs that may make no new pod.
 fn replace<'a>(
     evicted: &mut [Eviction],
     members: &[Option<usize>],
     cohorts: &[Cohort<'a>],
-    pods: &'a Pods,
-    slots: Vec<Slot<'a>>,
+    of_jobs: &HashMap<Key, Replacement>,
+    cluster: &'a Cluster,
+    slots: Slots<'a>,
 ) {
-    let moving = cohorts.iter().enumerate().filter(|(_, cohort)| cohort.evicted > 0 && is_replaced(cohort.pod));
-    let (ids, batches): (Vec<_>, Vec<_>) = moving.map(|(id, it)| (id, Batch { pod: it.pod, size: it.evicted })).unzip();
-    let mut fleet = Fleet::new(pods, slots, batches.iter().map(|batch| batch.pod));
+    let by_its_job = |pod: &Pod| of_jobs.get(&pod.owner.as_ref().filter(|owner| owner.kind == "Job")?.key).copied();
+    let moving = cohorts.iter().enumerate().filter(|(_, Cohort { pod, evicted, .. })| {
+        *evicted > 0
+            && pod.owner.as_ref().is_some_and(|owner| owner.replaces_pods())
+            && by_its_job(pod) != Some(Replacement::JobFails)
+    });
+    let (ids, batches): (Vec<_>, Vec<_>) =
+        moving.map(|(id, one)| (id, Batch { pod: one.pod, size: one.evicted })).unzip();
+    let incoming: Vec<_> = batches.iter().map(|batch| batch.pod).collect();
     let mut landings = vec![None; cohorts.len()];
-    for (id, landing) in ids.into_iter().zip(fleet.place_all(&batches)) {
+    for (id, landing) in
+        ids.into_iter().zip(Fleet::new(cluster, slots, Placing::ItsReplacement, &incoming).place_all(&batches))
+    {
         landings[id] = Some(landing);
     }
-    for (eviction, id) in evicted.iter_mut().zip(members) {
-        let Some(landing) = id.and_then(|id| landings[id].as_mut()) else { continue };
-        eviction.replacement = match landing.placed.checked_sub(1) {
-            Some(left) => {
-                landing.placed = left;
-                landing.doubts.first().copied().map_or(Replacement::Fits, Replacement::Unknown)
-            }
-            None => landing.hope.map_or(Replacement::Stranded, Replacement::Unknown),
+    for (eviction, id) in evicted.iter_mut().zip(members).filter(|(one, _)| one.replacement == Replacement::Fits) {
+        let Some(landing) = id.and_then(|id| landings[id].as_mut()) else {
+            eviction.replacement = Replacement::JobFails;
+            continue;
         };
-    }
-}
-
-fn at_zero(cohorts: &[Cohort]) -> Vec<Workload> {
-    let mut tallies = HashMap::<&Workload, (usize, usize, usize)>::default();
-    for cohort in cohorts {
-        if let Some(owner) = &cohort.pod.owner {
-            let (evicted, left, ready_left) = tallies.entry(owner).or_default();
-            *evicted += cohort.evicted;
-            *left += cohort.scheduled - cohort.evicted;
-            *ready_left += cohort.ready - cohort.evicted_ready;
+        if landing.placed > 0 {
+            landing.placed -= 1;
+            let doubt = landing.doubts.first().copied().map(Replacement::Unknown);
+            eviction.replacement = doubt.or_else(|| by_its_job(&eviction.pod)).unwrap_or(Replacement::Fits);
+        } else {
+            eviction.replacement = landing.hope.map_or(Replacement::Stranded, Replacement::Unknown);
+            (eviction.hindrance, eviction.volume_place) = (landing.hindrance, landing.volume_place.clone());
         }
     }
-    let losing_ready = cohorts.iter().filter(|cohort| cohort.evicted_ready > 0);
-    let losing_ready: HashSet<_> = losing_ready.filter_map(|cohort| cohort.pod.owner.as_deref()).collect();
-    let emptied = tallies.into_iter().filter(|&(workload, (evicted, left, ready_left))| {
-        evicted > 0 && (left == 0 || ready_left == 0 && losing_ready.contains(workload))
-    });
-    let mut emptied: Vec<_> = emptied.map(|(workload, _)| workload.clone()).collect();
-    emptied.sort();
-    emptied
-}
-
-/// A NoExecute taint does not ask budgets, so they are breached rather than obeyed.
-fn breaches(cluster: &Cluster, cohorts: &[Cohort]) -> Vec<Breach> {
-    #[derive(Clone, Default)]
-    struct Covered {
-        pods: usize,
-        evicted: usize,
-        ready_left: usize,
-    }
-    let budgets: Vec<_> = cluster.budgets.values().filter_map(|it| Some((it, it.spec.selector.as_ref()?))).collect();
-    let mut index = SelectorIndex::default();
-    for (id, (budget, selector)) in budgets.iter().enumerate() {
-        index.insert(Some(&budget.key.namespace), selector, id);
-    }
-    let mut tallies = vec![Covered::default(); budgets.len()];
-    for cohort in cohorts.iter().filter(|_| !budgets.is_empty()) {
-        let Pod { key, labels, .. } = cohort.pod;
-        for id in index.candidates(&key.namespace, labels).filter(|id| budgets[*id].1.matches(labels)) {
-            tallies[id].pods += cohort.pods;
-            tallies[id].evicted += cohort.evicted;
-            tallies[id].ready_left += cohort.ready - cohort.evicted_ready;
-        }
-    }
-    let breaches =
-        budgets.iter().zip(tallies).filter_map(|((budget, _), Covered { pods, evicted, ready_left: left })| {
-            let needs = budget.needs(pods);
-            (evicted > 0 && left < needs).then(|| Breach { budget: budget.key.clone(), needs, left })
-        });
-    breaches.collect()
 }

@@ -4,9 +4,16 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{BlastRadius, Capacity, PodImpact, Scenario, fleet, pods, pods::Hold};
+use super::{
+    BlastRadius, Capacity, Eviction, Part, PodImpact, Replacement, Scenario, fleet, is_most, pods, pods::Hold,
+};
 use crate::{
-    analysis::{Edit, Facts, Finding, edit::Edited, findings::deadlocks, placement::Slot},
+    analysis::{
+        Edit, Facts, Finding,
+        edit::Edited,
+        findings::{awaited::kept_off_by, deadlocks},
+        placement::{Slot, Slots},
+    },
     gate::{Plan, Standing, evaluate, plan_fleet},
     model::{Cluster, Effect, Key, Kind, Node, RequiredCondition, Rule, Severity, Status, Str, Taint, Time},
 };
@@ -23,6 +30,9 @@ pub struct Impact {
     pub capacity: Vec<Capacity>,
     /// That the rules together hold most of their nodes, where none does alone.
     pub holds_most: Option<Finding>,
+    /// The nodes that are supposed to go, and each pool's part of them.
+    pub lost: Vec<Str>,
+    pub lost_by_pool: Vec<Part>,
 }
 
 impl Impact {
@@ -34,6 +44,19 @@ impl Impact {
     /// The nodes that lose one.
     pub fn released(&self) -> BTreeSet<&Str> {
         self.rules.iter().flat_map(|rule| &rule.to_remove).collect()
+    }
+
+    /// The harm of losing nodes, for reports whose exit code should tell of it. A drain that only moves pods has none.
+    pub fn loss_finding(&self) -> Option<Finding> {
+        let is_harmless = |pods: &PodImpact| {
+            let moves = |one: &Eviction| matches!(one.replacement, Replacement::Fits | Replacement::NodeBound);
+            pods.live().all(moves) && pods.harm().breached_budgets == 0
+        };
+        if self.pods.as_deref().is_some_and(is_harmless) {
+            return None;
+        }
+        let facts = Facts::Eviction { harm: self.pods.as_deref().map(PodImpact::harm) };
+        Some(Finding { nodes: self.lost.clone(), ..Finding::new(Severity::Warning, facts) })
     }
 
     /// Whether it does harm that somebody who agreed to `before` has not seen.
@@ -60,39 +83,46 @@ pub fn simulate(cluster: &Cluster, edits: &[Edit], now: Time) -> Impact {
     let plans = plans_caused_by(cluster, &edited, edits, now);
     let shares = shares(&edited, &plans);
 
-    let mut slots = Slot::all(&edited.cluster);
+    let mut slots = Slots::of(&edited.cluster);
     let mut holds: HashMap<&Str, Vec<Hold>> = HashMap::default();
     let evicting: Vec<&Rule> = shares.iter().map(|share| &**share.rule).filter(|rule| evicts(rule)).collect();
     let written = plans.iter().filter(|(_, plan)| !plan.is_empty());
     let taints: Vec<_> = written.map(|(node, plan)| (node.name.clone(), plan.taints(node, now))).collect();
     for (name, taints) in &taints {
-        if let Some(at) = Slot::position(&slots, name) {
+        if let Some(at) = slots.position(name) {
             slots[at].taints = taints.into();
         }
     }
     for (node, plan) in &plans {
         for (index, rule) in evicting.iter().enumerate() {
             if plan.hold.iter().any(|holder| holder.name == rule.name) {
-                holds.entry(&node.name).or_default().push(Hold { rule: index, wait: wait(rule, node, now) });
+                holds.entry(&node.name).or_default().push(Hold::Taint { rule: index, wait: wait(rule, node, now) });
             }
         }
     }
+    for name in &edited.lost {
+        if let Some(at) = slots.position(name) {
+            slots[at].lose();
+            holds.entry(name).or_default().push(Hold::Loss);
+        }
+    }
     let pods_read = cluster.feed(Kind::Pods).is_live();
-    let capacity = fleet::capacity(cluster, &slots, pods_read);
+    let mut capacity = fleet::capacity(cluster, &slots, pods_read);
     let held: Vec<_> = shares.iter().map(|share| held_afterwards(share.rule, &slots)).collect();
     let together = held_together(&shares, &slots);
-    let pods = if evicting.is_empty() || pods_read && holds.is_empty() {
+    let pods = if evicting.is_empty() && edited.lost.is_empty() || pods_read && holds.is_empty() {
         Some(Arc::new(PodImpact::none()))
     } else if pods_read {
         add_waiting_holds(&mut slots, &edited, now);
         let mut pods = pods::impact(&edited.cluster, &evicting, slots, &holds);
         pods.by_chance = shares.iter().flat_map(|share| at_risk(&edited.cluster, share)).collect();
+        fleet::add_replacements(&mut capacity, &pods);
         Some(Arc::new(pods))
     } else {
         None
     };
 
-    let is_only_evictor = evicting.len() == 1;
+    let is_only_evictor = evicting.len() == 1 && edited.lost.is_empty();
     let rules = shares.into_iter().zip(held).map(|(share, held)| {
         let own_pods = match &pods {
             _ if !evicts(share.rule) => Some(Arc::new(PodImpact::none())),
@@ -104,15 +134,33 @@ pub fn simulate(cluster: &Cluster, edits: &[Edit], now: Time) -> Impact {
         };
         blast_radius_of(share, held, own_pods, &capacity, &edited, now)
     });
-    let mut impact = Impact { rules: rules.collect(), taints, pods, capacity, holds_most: None };
+    let mut impact = Impact {
+        rules: rules.collect(),
+        taints,
+        pods,
+        capacity,
+        lost_by_pool: lost_by_pool(&edited),
+        lost: edited.lost.iter().cloned().collect(),
+        holds_most: None,
+    };
     if let Some((held, selected)) = together
-        && held * 2 > selected
+        && is_most(held, selected)
         && !impact.rules.iter().any(|rule| rule.holds_most() || rule.scenario == Scenario::AllFail)
     {
         let finding = Finding::new(Severity::Warning, Facts::HoldsMost { held, selected });
         impact.holds_most = Some(Finding { nodes: impact.held().into_iter().cloned().collect(), ..finding });
     }
     impact
+}
+
+fn lost_by_pool(Edited { cluster, lost, .. }: &Edited) -> Vec<Part> {
+    if lost.is_empty() {
+        return vec![];
+    }
+    let nodes: Vec<_> = cluster.nodes.values().map(AsRef::as_ref).collect();
+    fleet::parts(&nodes, Node::pool, &lost.iter().collect(), &HashSet::default(), |node| {
+        cluster.gates_on(node).next().is_some()
+    })
 }
 
 /// Where several rules add taints: how many nodes one of them holds afterwards, and how many one of them selects.
@@ -136,7 +184,14 @@ fn plans_caused_by(before: &Cluster, edited: &Edited, edits: &[Edit], now: Time)
     };
     // Rules bear on each other only through a shared taint.
     let is_about_rules = |edit: &Edit| {
-        matches!(edit, Edit::PutRule(_) | Edit::ReplaceRule { .. } | Edit::DeleteRule(_) | Edit::FailAll(_))
+        !matches!(
+            edit,
+            Edit::Exempt { .. }
+                | Edit::RemoveKey { .. }
+                | Edit::RemoveTaints { .. }
+                | Edit::Cordon { .. }
+                | Edit::StartController
+        )
     };
     let is_concerned = |rule: &&Arc<Rule>| {
         !edits.iter().all(is_about_rules)
@@ -162,7 +217,7 @@ fn plans_caused_by(before: &Cluster, edited: &Edited, edits: &[Edit], now: Time)
 
 /// The controller that acts on the edits also does what other rules are waiting for. That is not laid to the edits, but
 /// it leaves less room for the pods that they evict.
-fn add_waiting_holds(slots: &mut [Slot], edited: &Edited, now: Time) {
+fn add_waiting_holds(slots: &mut Slots, edited: &Edited, now: Time) {
     let others =
         edited.cluster.rules.values().filter(|rule| rule.is_enforcing() && !edited.written.contains(&rule.name));
     let others: Vec<_> = others.map(|rule| acting(rule, false)).collect();
@@ -170,7 +225,7 @@ fn add_waiting_holds(slots: &mut [Slot], edited: &Edited, now: Time) {
         return;
     }
     for (node, plan) in plan_fleet(&edited.cluster, &others, now) {
-        if let Some(at) = Slot::position(slots, &node.name) {
+        if let Some(at) = slots.position(&node.name) {
             slots[at].taints.to_mut().extend(plan.hold.iter().map(|rule| rule.spec.taint.clone()));
         }
     }
@@ -250,10 +305,14 @@ fn blast_radius_of(
     let fails_all = edited.failing.contains(&rule.name);
     let selected: Vec<_> = cluster.selected_by(rule).collect();
     let acting = acting(rule, fails_all);
-    let open = selected.iter().filter_map(|node| evaluate(&acting, node, now)).filter(|verdict| !verdict.held);
-    let immune = open.filter(|verdict| matches!(verdict.standing, Standing::Exempt(_) | Standing::Bootstrapped));
+    let immune = selected.iter().filter(|node| {
+        let verdict = evaluate(&acting, node, now);
+        verdict.is_some_and(|own| !own.held && matches!(own.standing, Standing::Exempt(_) | Standing::Bootstrapped))
+    });
+    let is_held_now = |node: &Node| node.taint(&rule.spec.taint).is_some();
     let [adding, removing] = [&to_add, &to_remove].map(|names| names.iter().collect::<HashSet<_>>());
     let can_harm = rule.is_enforcing() && (is_written || !to_add.is_empty());
+    let kept_off = if can_harm { kept_off_by(cluster, rule, &selected) } else { vec![] };
     BlastRadius {
         rule: rule.name.clone(),
         taint: rule.spec.taint.clone(),
@@ -263,9 +322,9 @@ fn blast_radius_of(
         selected: selected.len(),
         held,
         due: selected.iter().filter(|node| adding.contains(&node.name) && wait(rule, node, now) > 0).count(),
-        immune: immune.count(),
-        by_pool: fleet::parts(&selected, Node::pool, &adding, &removing),
-        by_zone: fleet::parts(&selected, Node::zone, &adding, &removing),
+        immune: immune.map(|node| node.name.clone()).collect(),
+        by_pool: fleet::parts(&selected, Node::pool, &adding, &removing, is_held_now),
+        by_zone: fleet::parts(&selected, Node::zone, &adding, &removing, is_held_now),
         to_add,
         to_remove,
         spared,
@@ -273,6 +332,7 @@ fn blast_radius_of(
         steadiness: fleet::steadiness(rule, &selected, now),
         pods,
         deadlocks: if can_harm { deadlocks(cluster, Some(rule), now) } else { vec![] },
+        kept_off: kept_off.into_iter().map(|set| set.key.clone()).collect(),
         reporters_read: cluster.feed(Kind::DaemonSets).listed,
         now,
     }

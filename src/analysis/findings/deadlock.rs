@@ -6,11 +6,14 @@ use serde::Serialize;
 
 pub use super::locks::DeadlockState;
 use super::{
+    awaited,
     locks::{BlockingTaint, Lock, RuleReporters, locks},
     names,
 };
 use crate::{
-    analysis::{About, Facts, Finding, ReporterSummary, conditions::joining, reporters::Reporters},
+    analysis::{
+        About, Facts, Finding, Remedy, ReporterSummary, agents::KeptOff, conditions::joining, reporters::Reporters,
+    },
     gate::held_since,
     model::{Cluster, Effect, Node, RequiredCondition, Rule, Severity, Str, Taint, Time},
 };
@@ -60,8 +63,10 @@ pub fn deadlocks(cluster: &Cluster, newcomer: Option<&Rule>, now: Time) -> Vec<F
         RuleReporters { rule, reporters, exposed }
     });
     let gates: Vec<_> = gates.collect();
+    let asked = rules.iter().filter(|rule| newcomer.is_none() || is_newcomer(rule));
+    let of_awaited = asked.flat_map(|rule| awaited::check(cluster, rule, now));
     if gates.iter().flat_map(|gate| &gate.reporters).all(|reporters| reporters.all().is_empty()) {
-        return vec![];
+        return of_awaited.collect();
     }
     let concerns = |lock: &Lock| {
         newcomer.is_none()
@@ -82,7 +87,7 @@ pub fn deadlocks(cluster: &Cluster, newcomer: Option<&Rule>, now: Time) -> Vec<F
             case.add(lock, node);
         }
     }
-    cases.into_values().map(|case| case.finding(now)).collect()
+    cases.into_values().map(|case| case.finding(now)).chain(of_awaited).collect()
 }
 
 impl<'a> Case<'a> {
@@ -127,6 +132,8 @@ impl<'a> Case<'a> {
                 by_selector: blocking.is_empty(),
                 dry_run: None,
             },
+            remedy: KeptOff::of(reporter.set, &facts.taints)
+                .map(|kept_off| Remedy::tolerate(&kept_off, facts.taints.clone())),
             since: held.iter().filter_map(|node| held_since(rule, node, now)).min(),
             ..Finding::new(severity, Facts::Deadlock(facts))
         }

@@ -6,6 +6,7 @@ use chrono::TimeDelta;
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::taints::{OrphanReason, orphan_reason};
 use crate::{
     analysis::{Facts, Finding, conditions::PATIENCE},
     gate::{Plan, evaluate, plan_fleet, steady_since},
@@ -77,6 +78,12 @@ fn not_enforced(cluster: &Cluster, rules: &[Arc<Rule>], plans: Vec<(Arc<Node>, P
     // Files are not all saved at the same moment.
     let leader = cluster.live_lease(if saved { after(now, -PATIENCE) } else { now });
     let is_overdue = |rule: &Rule, node: &Node| {
+        // A controller that passes over the node is not late.
+        if leader.is_some()
+            && matches!(orphan_reason(cluster, node, &rule.spec.taint), Some(OrphanReason::BootstrapDone { .. }))
+        {
+            return false;
+        }
         let seen = rule.seen_changed.max(node.seen.changed);
         let claimed = evaluate(rule, node, now).and_then(|verdict| {
             let wait = if verdict.met { rule.brakes.release_after } else { rule.brakes.hold_after };

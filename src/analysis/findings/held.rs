@@ -8,13 +8,16 @@ use serde::Serialize;
 use super::{RuleScope, names};
 use crate::{
     analysis::{
-        About, ConditionState, Correlation, Facts, Finding, FindingKind, ReporterStatus, Unmet,
+        About, ConditionState, Correlation, Facts, Finding, FindingKind, ReporterState, ReporterStatus, Unmet,
         conditions::{PATIENCE, is_new, unmet},
         correlation::TraitCounts,
     },
     gate::{checks, evaluate, held_since},
     model::{Node, Severity, Status},
 };
+
+/// A finding names the reporters' pods on this many of its nodes.
+const MOST_REPORTERS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -63,10 +66,18 @@ pub(super) fn check(&RuleScope { cluster, rule, selected, known, now }: &RuleSco
         let held = Held { unmet: unmet.clone(), kubelet_silent, in_common, examples: examples.collect() };
         let (severity, facts) =
             if stuck { (Severity::Error, Facts::Stuck(held)) } else { (Severity::Warning, Facts::Failing(held)) };
+        let reporters = nodes.iter().take(MOST_REPORTERS).filter_map(|node| {
+            let unmet = checks(rule, node, now).find(|check| !check.met)?;
+            match ReporterStatus::of(cluster, rule, unmet.need, node).state {
+                ReporterState::HasPod { pod, .. } => Some(pod),
+                _ => None,
+            }
+        });
         let beside_stuck = !stuck && groups.contains_key(&(unmet.clone(), true, kubelet_silent));
         found.push(Finding {
             rule: Some(rule.name.clone()),
             nodes: names(nodes),
+            pods: reporters.collect(),
             about: About::Conditions { unmet: unmet.clone(), kubelet_silent, beside_stuck },
             since: nodes.iter().filter_map(|node| held_since(rule, node, now)).min(),
             ..Finding::new(severity, facts)

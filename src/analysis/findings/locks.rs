@@ -2,14 +2,13 @@
 
 use serde::Serialize;
 
-use super::taints::startup_taint_owner;
 use crate::{
     analysis::{
         conditions::is_new,
         reporters::{Reporter, Reporters},
     },
     gate::{Standing, Verdict, checks, evaluate},
-    model::{Cluster, Effect, Kind, Node, Policy, RequiredCondition, Rule, Taint, Time},
+    model::{Cluster, Effect, Node, Policy, RequiredCondition, Rule, Taint, TaintClass, Time},
 };
 
 /// A rule, with the reporters of each of its conditions.
@@ -66,7 +65,7 @@ pub fn locks<'a>(cluster: &'a Cluster, gates: &[RuleReporters<'a>], node: &'a No
     };
     let passes = |taint: &Taint| {
         taint.key.starts_with("node.kubernetes.io/")
-            || startup_taint_owner(taint).is_some()
+            || cluster.class_of(taint) == TaintClass::Startup
             || judged.iter().any(|(gate, _)| gate.rule.spec.taint.same_as(taint))
             || cluster
                 .rules
@@ -168,7 +167,7 @@ impl<'a> NodeState<'a, '_> {
         if self.worst || blocking.is_empty() || blocking.iter().any(|(taint, _)| taint.effect == Effect::NoExecute) {
             return blocking;
         }
-        let pods_read = self.cluster.feed(Kind::Pods).listed;
+        let pods_read = self.cluster.knows_pods_on(&self.node.name, &reporter.set.key.namespace);
         let running = if pods_read { reporter.pod_on(self.cluster, self.node).is_some() } else { !never_reported };
         if running { vec![] } else { blocking }
     }

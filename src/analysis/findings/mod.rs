@@ -1,17 +1,24 @@
 //! The checks for what needs a person's attention: worst first, one finding for each cause.
 
 pub mod autoscaler;
+pub mod awaited;
+pub mod daemon_sets;
 pub mod deadlock;
 pub mod empty_selector;
 pub mod enforcement;
+pub mod gates;
+pub mod health;
 pub mod held;
+pub mod leaving;
 mod locks;
+pub mod node_claims;
 pub mod rules;
 pub mod signal;
 pub mod spelling;
 pub mod taints;
 mod unreadable;
 pub mod unreported;
+pub mod waiting;
 
 use std::cmp::Reverse;
 
@@ -28,7 +35,12 @@ const CLUSTER_CHECKS: &[fn(&Cluster, Time) -> Vec<Finding>] = &[
     unreadable::check,
     enforcement::check,
     taints::orphans,
-    taints::lingering,
+    gates::check,
+    health::check,
+    leaving::check,
+    node_claims::check,
+    daemon_sets::failing,
+    daemon_sets::kept_off,
     |cluster, _| taints::shared(cluster, None),
     |cluster, _| autoscaler::check(cluster, cluster.rules.values().map(AsRef::as_ref)),
 ];
@@ -44,7 +56,7 @@ struct RuleScope<'a> {
     now: Time,
 }
 
-/// Everything that is wrong with the cluster's rules and the nodes that they gate.
+/// Everything that keeps pods off the cluster's nodes, and that is wrong with its rules.
 pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
     if !cluster.feed(Kind::Nodes).listed {
         return vec![];
@@ -61,6 +73,7 @@ pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
         }
     }
     found.extend(CLUSTER_CHECKS.iter().flat_map(|check| check(cluster, now)));
+    waiting::attribute(cluster, &mut found, now);
     worst_first(found)
 }
 
@@ -82,9 +95,9 @@ pub fn rule_findings(cluster: &Cluster, rule: &Rule, now: Time) -> Vec<Finding> 
     worst_first(found)
 }
 
-/// Among equals, a cause comes before its symptoms, and then the one with more nodes.
+/// Among equals, one that keeps pods waiting comes first, a cause before its symptoms, and then the one with more nodes.
 pub fn worst_first(mut findings: Vec<Finding>) -> Vec<Finding> {
-    const CAUSES: [FindingKind; 7] = [
+    const CAUSES: [FindingKind; 8] = [
         FindingKind::Deadlock,
         FindingKind::Unreadable,
         FindingKind::WriteFailed,
@@ -92,10 +105,12 @@ pub fn worst_first(mut findings: Vec<Finding>) -> Vec<Finding> {
         FindingKind::NotEnforced,
         FindingKind::BrokenRule,
         FindingKind::UnreportedCondition,
+        FindingKind::StartupTaint,
     ];
     findings.sort_by_key(|finding| {
         let rank = CAUSES.iter().position(|kind| *kind == finding.kind()).unwrap_or(CAUSES.len());
-        (Reverse(finding.severity), rank, Reverse(finding.nodes.len()))
+        let waiting: usize = finding.waiting.iter().map(|waiting| waiting.pods.len()).sum();
+        (Reverse(finding.severity), waiting == 0 || finding.nodes.is_empty(), rank, Reverse(finding.nodes.len()))
     });
     findings
 }

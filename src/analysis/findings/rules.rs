@@ -37,7 +37,8 @@ pub(super) fn defects(&RuleScope { cluster, rule, .. }: &RuleScope) -> Vec<Findi
         found.push(Finding::new(Severity::Warning, facts).about(About::Name(annotation.clone())));
     }
     for name in named_reporters(rule) {
-        if cluster.feed(Kind::DaemonSets).listed && !cluster.daemon_sets.values().any(|set| is_named(set, name)) {
+        if cluster.feed(Kind::DaemonSets).listed && !cluster.tables.daemon_sets.values().any(|set| is_named(set, name))
+        {
             let facts = Facts::MissingReporter { name: name.into() };
             found.push(Finding::new(Severity::Warning, facts).about(About::Name(name.into())));
         }

@@ -6,37 +6,32 @@ use serde::Serialize;
 
 use super::names;
 use crate::{
-    analysis::{
-        About, Facts, Finding,
-        conditions::{PATIENCE, joining},
-    },
+    analysis::{About, Facts, Finding, conditions::joining},
     gate::put_there,
-    model::{Cause, Cluster, Effect, Kind, Node, Rule, Severity, Since, Str, Taint, Time},
+    model::{Cause, Cluster, Effect, Kind, Mode, Node, Rule, Severity, Since, Str, Taint, Time},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(tag = "cause", rename_all = "kebab-case")]
 pub enum OrphanReason {
     NoRule,
-    OtherEffect { rule: Str, effect: Effect },
-    DryRun { rule: Str },
-    NotSelected { rule: Str, selector: String },
+    OtherEffect {
+        rule: Str,
+        effect: Effect,
+    },
+    DryRun {
+        rule: Str,
+    },
+    NotSelected {
+        rule: Str,
+        selector: String,
+    },
+    /// The node has finished the rule's bootstrap, and the controller, being upstream's, never looks at it again.
+    BootstrapDone {
+        rule: Str,
+        controller: String,
+    },
     RulesUnread,
-}
-
-/// The start of a key, and who lifts it.
-const STARTUP_TAINTS: [(&str, &str); 7] = [
-    ("node.cilium.io/agent-not-ready", "Cilium"),
-    ("ebs.csi.aws.com/agent-not-ready", "the EBS CSI driver"),
-    ("efs.csi.aws.com/agent-not-ready", "the EFS CSI driver"),
-    ("karpenter.sh/unregistered", "Karpenter"),
-    ("node.cloudprovider.kubernetes.io/uninitialized", "the cloud controller manager"),
-    ("startup-taint.cluster-autoscaler.kubernetes.io/", "an agent on the node"),
-    ("ignore-taint.cluster-autoscaler.kubernetes.io/", "an agent on the node"),
-];
-
-pub fn startup_taint_owner(taint: &Taint) -> Option<&'static str> {
-    STARTUP_TAINTS.iter().find(|(key, _)| taint.key.starts_with(key)).map(|(_, owner)| *owner)
 }
 
 /// Why no rule will lift this readiness taint, if none will.
@@ -46,8 +41,20 @@ pub fn orphan_reason(cluster: &Cluster, node: &Node, taint: &Taint) -> Option<Or
         (!rule.spec.dry_run || rule.deleting)
             && (rule.selects(node) || rule.recorded_as_held(node) || put_there(rule, node))
     };
-    if !taint.is_readiness() || owners().any(|rule| manages(rule)) {
+    if !taint.is_readiness() {
         return None;
+    }
+    if let Some(rule) = owners().find(|rule| manages(rule)) {
+        let lease =
+            cluster.leases.values().filter(|lease| !lease.holder.is_empty()).max_by_key(|lease| lease.renewed)?;
+        let is_done = |rule: &Rule| {
+            rule.spec.enforcement_mode == Mode::BootstrapOnly
+                && !rule.deleting
+                && rule.bootstrap_keys.iter().any(|key| node.annotations.contains(key))
+        };
+        let is_skipped = !lease.held_by_nodegate() && owners().filter(|rule| manages(rule)).all(|rule| is_done(rule));
+        let controller = lease.holder_name().into();
+        return is_skipped.then(|| OrphanReason::BootstrapDone { rule: rule.name.clone(), controller });
     }
     let same_key = || cluster.rules.values().find(|rule| rule.spec.taint.key == taint.key);
     Some(if let Some(rule) = owners().find(|rule| rule.selects(node)) {
@@ -69,13 +76,11 @@ pub fn knows_the_rules(cluster: &Cluster) -> bool {
     feed.listed && feed.unreadable.is_empty() || feed.cause() == Some(Cause::Absent) && cluster.saved_at.is_none()
 }
 
-fn tainted_since(node: &Node, taint: &Taint) -> Option<Since> {
+/// A rule's taint is no older than the rule.
+fn tainted_since(cluster: &Cluster, node: &Node, taint: &Taint) -> Option<Since> {
     let known = taint.time_added.map(|at| Since { at, estimate: false });
-    known.or(node.created.map(|at| Since { at, estimate: true }))
-}
-
-fn key_and_effect(taint: &Taint) -> Taint {
-    Taint { value: Str::default(), time_added: None, ..taint.clone() }
+    let rule = cluster.rules.values().filter(|rule| rule.spec.taint.same_as(taint) && rule.selects(node));
+    known.or(node.created.max(rule.filter_map(|rule| rule.created).min()).map(|at| Since { at, estimate: true }))
 }
 
 /// A finding for each taint and reason, on the nodes for which `reason` gives one.
@@ -93,7 +98,7 @@ fn by_taint<R: Ord>(
         }
     }
     let findings = groups.into_iter().map(|((.., reason), (taint, nodes))| {
-        let since = nodes.iter().filter_map(|node| tainted_since(node, node.taint(taint)?)).min();
+        let since = nodes.iter().filter_map(|node| tainted_since(cluster, node, node.taint(taint)?)).min();
         Finding { nodes: names(&nodes), since, ..finding(taint, reason) }
     });
     findings.collect()
@@ -105,7 +110,7 @@ pub(super) fn orphans(cluster: &Cluster, now: Time) -> Vec<Finding> {
         return vec![];
     }
     let finding = |taint: &Taint, reason: OrphanReason| {
-        let about = About::Orphan(key_and_effect(taint), reason.clone());
+        let about = About::Orphan(taint.key_and_effect(), reason.clone());
         let severity = if rules_read { Severity::Warning } else { Severity::Info };
         Finding::new(severity, Facts::OrphanTaint { taint: taint.clone(), reason, rules_read }).about(about)
     };
@@ -118,16 +123,6 @@ pub(super) fn orphans(cluster: &Cluster, now: Time) -> Vec<Finding> {
         if awaits_label(node, taint) { None } else { Some(reason) }
     };
     by_taint(cluster, reason, finding)
-}
-
-pub(super) fn lingering(cluster: &Cluster, now: Time) -> Vec<Finding> {
-    let is_late =
-        |node: &Node, taint: &Taint| tainted_since(node, taint).is_some_and(|since| now - since.at >= PATIENCE);
-    let finding = |taint: &Taint, owner| {
-        let facts = Facts::StartupTaint { taint: taint.clone(), owner };
-        Finding::new(Severity::Warning, facts).about(About::Taint(key_and_effect(taint)))
-    };
-    by_taint(cluster, |node, taint| if is_late(node, taint) { startup_taint_owner(taint) } else { None }, finding)
 }
 
 /// Rules with one taint that select the same nodes: among the cluster's, or those that `newcomer` would join.
@@ -148,7 +143,7 @@ pub(super) fn shared(cluster: &Cluster, newcomer: Option<&Rule>) -> Vec<Finding>
             }
         }
         if !nodes.is_empty() {
-            let taint = key_and_effect(&rules[0].spec.taint);
+            let taint = rules[0].spec.taint.key_and_effect();
             let about = About::Name(taint.to_string().into());
             let facts = Facts::SharedTaint { taint, rules: sharers.into_iter().cloned().collect() };
             let rule = newcomer.map(|rule| rule.name.clone());

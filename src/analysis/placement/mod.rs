@@ -1,127 +1,52 @@
 //! Where the scheduler could put a pod. Replicas share a shape, and shapes mostly share their selectors and
 //! tolerations, so each question about nodes is asked once for all of them.
 
-mod neighbours;
+mod affinity;
+mod devices;
 mod replace;
 mod selector_index;
+mod slot;
+mod spread;
+mod volumes;
 
-use std::{borrow::Cow, cell::OnceCell, rc::Rc, sync::Arc, sync::LazyLock};
+use std::{rc::Rc, sync::Arc};
 
 use foldhash::HashMap;
-pub use replace::Batch;
+pub use replace::{Batch, Hindrance};
 pub use selector_index::SelectorIndex;
+use serde::Serialize;
+pub use slot::{Slot, Slots};
+pub use volumes::VolumeObstacle;
 
-use self::neighbours::{Neighbours, Ties};
-use crate::model::{
-    Cluster, Effect, Labels, Node, NodePods, NodeTerm, Pod, Pods, Shape, Str, Taint, Toleration, Unmodelled,
+use self::{
+    affinity::{Affinities, Ties},
+    devices::Devices,
+    spread::{SpreadTies, Spreads},
+    volumes::{VolumeNeeds, Volumes},
 };
-
-/// A pod that tolerates this may go to a cordoned node, whether or not the node carries it.
-static CORDON: LazyLock<Taint> = LazyLock::new(|| Taint {
-    key: "node.kubernetes.io/unschedulable".into(),
-    value: Str::default(),
-    effect: Effect::NoSchedule,
-    time_added: None,
-});
-
-/// A node, as it is or as it would be.
-pub struct Slot<'a> {
-    pub node: &'a Node,
-    pub taints: Cow<'a, [Taint]>,
-    /// The pods that are left, if any are taken away.
-    pub staying: Option<Vec<&'a Arc<Pod>>>,
-    pub tenants: Option<&'a NodePods>,
-    lowest_priority: OnceCell<Option<i32>>,
-}
-
-impl<'a> Slot<'a> {
-    /// In the order of their names.
-    pub fn all(cluster: &'a Cluster) -> Vec<Self> {
-        let slots = cluster.nodes.values().map(|node| Self {
-            node,
-            taints: Cow::Borrowed(&node.taints),
-            staying: None,
-            tenants: cluster.pods.tenants(&node.name),
-            lowest_priority: OnceCell::new(),
-        });
-        slots.collect()
-    }
-
-    pub fn position(slots: &[Self], name: &Str) -> Option<usize> {
-        slots.binary_search_by(|slot| slot.node.name.cmp(name)).ok()
-    }
-
-    /// In thousandths.
-    pub fn allocatable(&self, resource: &Str) -> i128 {
-        self.node.allocatable.get(resource).map_or(0, |amount| amount.0.into())
-    }
-
-    /// What no pod has requested. Negative on a node that is overcommitted.
-    pub fn free(&self, resource: &Str) -> i128 {
-        let requested = if self.staying.is_some() {
-            let requests = self.pods().flat_map(|pod| &pod.shape.requests);
-            requests.filter(|(name, _)| name == resource).map(|(_, amount)| i128::from(amount.0)).sum()
-        } else {
-            self.tenants.map_or(0, |tenants| tenants.requested(resource))
-        };
-        self.allocatable(resource) - requested
-    }
-
-    /// The unfinished ones.
-    fn pods(&self) -> impl Iterator<Item = &'a Pod> {
-        self.left_of(NodePods::pods).filter(|pod| !pod.is_finished())
-    }
-
-    /// Whether one of its own pods is still there, and unfinished.
-    fn keeps(&self, pod: &Arc<Pod>) -> bool {
-        !pod.is_finished() && self.staying.as_ref().is_none_or(|pods| pods.iter().any(|other| Arc::ptr_eq(other, pod)))
-    }
-
-    fn repelling(&self) -> impl Iterator<Item = &'a Pod> {
-        self.left_of(NodePods::repelling).filter(|pod| !pod.is_finished() && !pod.shape.pod_anti_affinity.is_empty())
-    }
-
-    fn left_of(&self, pods: fn(&NodePods) -> &[Arc<Pod>]) -> impl Iterator<Item = &'a Pod> {
-        let untouched = self.tenants.filter(|_| self.staying.is_none()).into_iter().flat_map(pods);
-        untouched.chain(self.staying.iter().flatten().copied()).map(Arc::as_ref)
-    }
-
-    /// Whether taking pods of lower priority off the node might make room.
-    fn could_be_preempted_by(&self, shape: &Shape) -> bool {
-        let lowest = || *self.lowest_priority.get_or_init(|| self.pods().map(|pod| pod.shape.priority).min());
-        shape.preempts
-            && lowest().is_some_and(|lowest| lowest < shape.priority)
-            && shape.requests.iter().all(|(name, amount)| self.allocatable(name) >= amount.0.into())
-    }
-
-    fn access(&self, shape: &Shape) -> Obstacles {
-        let cordoned = self.node.cordoned;
-        let mut obstacles = Obstacles { cordoned: cordoned && shape.is_barred_by(&CORDON), ..Obstacles::default() };
-        for taint in self.taints.iter().filter(|taint| shape.is_barred_by(taint)) {
-            obstacles.held |= taint.is_readiness();
-            obstacles.tainted |= is_other_taint(self.node, taint);
-        }
-        obstacles
-    }
-}
-
-/// Neither a readiness taint nor the one that a cordon brings with it.
-pub fn is_other_taint(node: &Node, taint: &Taint) -> bool {
-    !(taint.is_readiness() || node.cordoned && taint.same_as(&CORDON))
-}
+use crate::model::{
+    Cluster, DeviceTest, HostPort, Key, Kind, Labels, Node, NodeTerm, Pod, Shape, Str, Toleration, Unmodelled,
+};
 
 /// What keeps a pod off a node that its nodeSelector and node affinity allow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Obstacles {
-    /// By a readiness taint.
+    /// By a gate's taint.
     pub held: bool,
+    /// By a taint that Kubernetes keeps on an unhealthy node.
+    pub not_ready: bool,
     /// By any other taint.
     pub tainted: bool,
     pub cordoned: bool,
-    /// The first of the shape's requests that there is no room for.
+    /// The first thing that there is too little of. [`Fleet::resource`] names it.
     pub short_of: Option<usize>,
-    pub lacks_company: bool,
-    pub repelled: bool,
+    pub host_port: bool,
+    pub volume: Option<VolumeObstacle>,
+    /// Its devices are allocated already, and are on another node.
+    pub devices_elsewhere: bool,
+    pub spread: bool,
+    pub affinity: bool,
+    pub anti_affinity: bool,
 }
 
 impl Obstacles {
@@ -129,9 +54,54 @@ impl Obstacles {
         self == Self::default()
     }
 
-    pub fn are_only_readiness(self) -> bool {
-        self == Self { held: true, ..Self::default() }
+    pub fn is_unready(self) -> bool {
+        self.held || self.not_ready
     }
+
+    pub fn are_only_readiness(self) -> bool {
+        self.is_unready() && Self { held: false, not_ready: false, ..self }.are_none()
+    }
+}
+
+/// What keeps a pod off every node, whatever the nodes are like.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(tag = "cause", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Blocker {
+    SchedulingGates {
+        gates: Vec<Str>,
+    },
+    ClaimMissing {
+        claim: Str,
+    },
+    ClaimDeleting {
+        claim: Str,
+    },
+    /// Its class binds at once, and has not.
+    ClaimUnbound {
+        claim: Str,
+        class: Str,
+    },
+    VolumeMissing {
+        claim: Str,
+    },
+    /// It is ReadWriteOncePod.
+    ClaimInUse {
+        claim: Str,
+        by: Key,
+    },
+    ResourceClaimMissing {
+        claim: Option<Str>,
+    },
+    DeviceClassMissing {
+        class: Str,
+    },
+}
+
+/// Whether a question is about a pod itself or about the one that its owner would make in its place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Placing {
+    ThePod,
+    ItsReplacement,
 }
 
 /// The positions of the eligible nodes, with what their taints and cordons mean for the pod.
@@ -140,77 +110,263 @@ type ReachKey<'a> = (&'a Labels, &'a Option<Vec<NodeTerm>>, &'a [Toleration]);
 /// The column of each request in [`Fleet::free`], and its amount.
 type Demand = Vec<(usize, i128)>;
 
-pub struct Fleet<'a> {
-    pub slots: Vec<Slot<'a>>,
-    /// A column for each resource that has been asked for, with a row for each slot.
-    free: Vec<Vec<i128>>,
-    columns: HashMap<&'a Str, usize>,
-    reaches: HashMap<ReachKey<'a>, Reach>,
-    neighbours: Neighbours<'a>,
+/// All that one pod asks of a node, looked up once.
+pub struct Needs<'a> {
+    pod: &'a Pod,
+    reach: Reach,
+    demand: Demand,
+    ties: Ties,
+    spread: Rc<SpreadTies>,
+    volumes: Rc<VolumeNeeds<'a>>,
+    /// For each claim that has its devices, where they are.
+    device_homes: Vec<&'a [NodeTerm]>,
+    pub blocker: Option<Blocker>,
+    /// What could keep the pod off a node that it seems to fit.
+    pub doubts: Vec<Unmodelled>,
 }
 
 /// Pods of one class fit the same nodes.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Class<'a>(*const Shape, Option<&'a Str>, Ties);
+pub struct Class<'a> {
+    shape: *const Shape,
+    pinned_to: Option<&'a Str>,
+    /// A nominated pod does not stand in its own way, and so is in a class of its own.
+    nominated: Option<&'a Key>,
+    demand: Demand,
+    ties: Ties,
+    spread: Rc<SpreadTies>,
+    volumes: Rc<VolumeNeeds<'a>>,
+    device_homes: Vec<&'a [NodeTerm]>,
+    blocker: Option<Blocker>,
+}
+
+impl<'a> Needs<'a> {
+    pub fn class(&self) -> Class<'a> {
+        Class {
+            shape: Arc::as_ptr(&self.pod.shape),
+            pinned_to: self.pod.pinned_to.as_ref(),
+            nominated: self.pod.nominated_node().map(|_| &self.pod.key),
+            demand: self.demand.clone(),
+            ties: self.ties.clone(),
+            spread: self.spread.clone(),
+            volumes: self.volumes.clone(),
+            device_homes: self.device_homes.clone(),
+            blocker: self.blocker.clone(),
+        }
+    }
+
+    pub fn pod(&self) -> &'a Pod {
+        self.pod
+    }
+
+    /// The label keys by which its volumes tie it to some nodes.
+    pub fn volume_keys(&self) -> Vec<&'a Str> {
+        self.volumes.topology_keys()
+    }
+
+    /// In thousandths.
+    pub fn amount(&self, resource: usize) -> i128 {
+        self.demand.iter().find(|(column, _)| *column == resource).map_or(0, |(_, amount)| *amount)
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Supply<'a> {
+    Resource(&'a Str),
+    Devices(Vec<DeviceTest>),
+}
+
+/// How much each slot has left of one thing.
+struct Column {
+    name: Str,
+    free: Vec<i128>,
+    /// Some slots have more than can be counted.
+    is_rough: bool,
+}
+
+pub struct Fleet<'a> {
+    pub cluster: &'a Cluster,
+    pub slots: Slots<'a>,
+    placing: Placing,
+    columns: Vec<Column>,
+    column_of: HashMap<Supply<'a>, usize>,
+    reaches: HashMap<ReachKey<'a>, Reach>,
+    affinities: Affinities<'a>,
+    spreads: Spreads<'a>,
+    volumes: Volumes<'a>,
+    devices: Devices<'a>,
+    /// By slot: the pods that the scheduler is making room for there.
+    nominees: HashMap<usize, Vec<&'a Pod>>,
+    /// By slot: the ports of the pods that were placed there.
+    placed_ports: HashMap<usize, Vec<&'a HostPort>>,
+}
 
 impl<'a> Fleet<'a> {
-    /// `incoming` has a pod of each shape and namespace that will be asked about.
-    pub fn new(pods: &'a Pods, slots: Vec<Slot<'a>>, incoming: impl IntoIterator<Item = &'a Pod>) -> Self {
-        let neighbours = Neighbours::new(pods, &slots, incoming);
-        Self { slots, free: vec![], columns: HashMap::default(), reaches: HashMap::default(), neighbours }
-    }
-
-    pub fn class(&mut self, pod: &'a Pod) -> Class<'a> {
-        Class(Arc::as_ptr(&pod.shape), pod.pinned_to.as_ref(), self.neighbours.ties(pod))
-    }
-
-    /// Every eligible node, with all that keeps the pod off it.
-    pub fn judge(&mut self, pod: &'a Pod) -> Vec<(&'a Node, Obstacles)> {
-        let (reach, demand, ties) = (self.reach(pod), self.demand(&pod.shape), self.neighbours.ties(pod));
-        let judged = reach.iter().map(|&(at, access)| {
-            let node = self.slots[at].node;
-            let obstacles = Obstacles {
-                short_of: self.short_of(&demand, at),
-                lacks_company: self.neighbours.lacks_company(&ties, node),
-                repelled: self.neighbours.is_repelled(&ties, node),
-                ..access
-            };
-            (node, obstacles)
-        });
-        judged.collect()
-    }
-
-    /// What could keep the pod off a node that it seems to fit.
-    pub fn doubts(&mut self, pod: &'a Pod) -> Vec<Unmodelled> {
-        let mut doubts = pod.shape.unmodelled.clone();
-        if self.neighbours.ties(pod).in_doubt() && !doubts.contains(&Unmodelled::NamespaceLabels) {
-            doubts.push(Unmodelled::NamespaceLabels);
+    /// `incoming` has every pod that will be asked about.
+    pub fn new(cluster: &'a Cluster, slots: Slots<'a>, placing: Placing, incoming: &[&'a Pod]) -> Self {
+        let mut nominees = HashMap::<_, Vec<_>>::default();
+        for pod in cluster.pods.unscheduled() {
+            if let Some(at) = pod.nominated_node().and_then(|node| slots.position(node)) {
+                nominees.entry(at).or_default().push(&**pod);
+            }
         }
-        doubts
+        Self {
+            affinities: Affinities::new(cluster, &slots, incoming),
+            spreads: Spreads::new(cluster, &slots, incoming),
+            volumes: Volumes::new(cluster),
+            devices: Devices::new(cluster),
+            cluster,
+            slots,
+            placing,
+            columns: vec![],
+            column_of: HashMap::default(),
+            reaches: HashMap::default(),
+            nominees,
+            placed_ports: HashMap::default(),
+        }
+    }
+
+    pub fn needs(&mut self, pod: &'a Pod) -> Needs<'a> {
+        let (volumes, volume_blocker) = self.volumes.needs(pod, self.placing, &self.slots);
+        let devices = self.devices.needs(pod, self.placing);
+        let mut demand = Demand::with_capacity(pod.shape.requests.len());
+        for (resource, amount) in &pod.shape.requests {
+            demand.push((self.column(Supply::Resource(resource), resource), amount.0.into()));
+        }
+        for (class, tests, count) in devices.wanted {
+            demand.push((self.column(Supply::Devices(tests), class), i128::from(count) * 1000));
+        }
+        let ties = self.affinities.ties(pod);
+        let further_doubts = [
+            (Unmodelled::Volumes, volumes.in_doubt),
+            (Unmodelled::Claims, devices.in_doubt || demand.iter().any(|(column, _)| self.columns[*column].is_rough)),
+            (Unmodelled::NamespaceLabels, ties.in_doubt()),
+            (Unmodelled::OtherPods, !self.cluster.feed(Kind::Pods).listed),
+        ];
+        let mut doubts = pod.shape.unmodelled.clone();
+        doubts.extend(further_doubts.into_iter().filter_map(|(doubt, applies)| applies.then_some(doubt)));
+        let gates = &pod.shape.scheduling_gates;
+        let gated = (!gates.is_empty()).then(|| Blocker::SchedulingGates { gates: gates.clone() });
+        Needs {
+            pod,
+            reach: self.reach(pod),
+            spread: self.spreads.ties(pod, &self.slots),
+            blocker: gated.or(volume_blocker).or(devices.blocker),
+            device_homes: devices.homes,
+            demand,
+            ties,
+            volumes,
+            doubts,
+        }
+    }
+
+    /// The position of every eligible node, with all that keeps the pod off it.
+    pub fn judge(&self, needs: &Needs<'a>) -> Vec<(usize, Obstacles)> {
+        needs.reach.iter().map(|&(at, access)| (at, self.obstacles(needs, at, access))).collect()
+    }
+
+    /// The name of what [`Obstacles::short_of`] stands for.
+    pub fn resource(&self, column: usize) -> &Str {
+        &self.columns[column].name
+    }
+
+    /// In thousandths.
+    pub fn free(&self, column: usize, at: usize) -> i128 {
+        self.columns[column].free[at]
+    }
+
+    fn obstacles(&self, needs: &Needs<'a>, at: usize, access: Obstacles) -> Obstacles {
+        let (pod, node) = (needs.pod, self.slots[at].node);
+        let nominees = self.nominees_ahead_of(pod, at);
+        Obstacles {
+            short_of: self.short_of(&needs.demand, at, &nominees),
+            host_port: self.port_is_taken(pod, at, &nominees),
+            volume: self.volumes.obstacle(pod, &needs.volumes, at, &self.slots),
+            devices_elsewhere: !needs.device_homes.iter().all(|terms| terms.iter().any(|term| term.matches(node))),
+            spread: !self.spreads.allow(&needs.spread, at, &nominees),
+            affinity: self.affinities.lacks_company(&needs.ties, node),
+            anti_affinity: self.affinities.is_repelled(&needs.ties, node)
+                || nominees.iter().any(|nominee| self.affinities.cannot_share(pod, nominee, node)),
+            ..access
+        }
+    }
+
+    /// The scheduler keeps their room for them, against any pod that is not more important.
+    fn nominees_ahead_of(&self, pod: &Pod, at: usize) -> Vec<&'a Pod> {
+        if self.nominees.is_empty() {
+            return vec![];
+        }
+        let nominees = self.nominees.get(&at).into_iter().flatten().copied();
+        nominees.filter(|other| other.shape.priority >= pod.shape.priority && other.key != pod.key).collect()
     }
 
     fn reach(&mut self, pod: &'a Pod) -> Reach {
-        let (shape, slots) = (&pod.shape, &self.slots);
-        let eligible = |at: usize| pod.admits(slots[at].node).then(|| (at, slots[at].access(shape)));
+        let (shape, slots, cluster) = (&pod.shape, &self.slots, self.cluster);
+        let eligible = |at: usize| pod.admits(slots[at].node).then(|| (at, slots[at].access(cluster, shape)));
         if let Some(name) = &pod.pinned_to {
-            return Slot::position(slots, name).and_then(eligible).into_iter().collect();
+            return slots.position(name).and_then(eligible).into_iter().collect();
         }
         let known = self.reaches.entry((&shape.node_selector, &shape.required, &shape.tolerations));
         known.or_insert_with(|| (0..slots.len()).filter_map(eligible).collect()).clone()
     }
 
-    fn demand(&mut self, shape: &'a Shape) -> Demand {
-        let demand = shape.requests.iter().map(|(resource, amount)| {
-            let column = self.columns.entry(resource).or_insert_with(|| {
-                self.free.push(self.slots.iter().map(|slot| slot.free(resource)).collect());
-                self.free.len() - 1
-            });
-            (*column, amount.0.into())
+    fn column(&mut self, supply: Supply<'a>, name: &Str) -> usize {
+        if let Some(column) = self.column_of.get(&supply) {
+            return *column;
+        }
+        let devices = match &supply {
+            Supply::Resource(resource) => self.devices.providing(resource, &self.slots),
+            Supply::Devices(tests) => Some(self.devices.free(tests, &self.slots)),
+        };
+        let mut is_rough = false;
+        let free = self.slots.iter().enumerate().map(|(at, slot)| match (&supply, &devices) {
+            // A node that offers the resource itself has a device plugin.
+            (Supply::Resource(resource), _) if devices.is_none() || slot.allocatable(resource) > 0 => {
+                slot.free(resource)
+            }
+            (_, Some(Some(counts))) => i128::from(counts[at]) * 1000,
+            _ => {
+                is_rough = true;
+                i128::MAX / 2
+            }
         });
-        demand.collect()
+        let free = free.collect();
+        self.columns.push(Column { name: name.clone(), free, is_rough });
+        self.column_of.insert(supply, self.columns.len() - 1);
+        self.columns.len() - 1
     }
 
-    fn short_of(&self, demand: &Demand, at: usize) -> Option<usize> {
-        demand.iter().position(|&(column, amount)| self.free[column][at] < amount)
+    fn short_of(&self, demand: &Demand, at: usize, nominees: &[&Pod]) -> Option<usize> {
+        let is_short = |&&(column, amount): &&(usize, i128)| {
+            let Column { name, free, .. } = &self.columns[column];
+            let promised = nominees.iter().flat_map(|pod| &pod.shape.requests).filter(|(own, _)| own == name);
+            free[at] - promised.map(|(_, amount)| i128::from(amount.0)).sum::<i128>() < amount
+        };
+        demand.iter().find(is_short).map(|(column, _)| *column)
+    }
+
+    fn port_is_taken(&self, pod: &Pod, at: usize, nominees: &[&Pod]) -> bool {
+        let wanted = &pod.shape.host_ports;
+        if wanted.is_empty() {
+            return false;
+        }
+        let others = self.slots[at].exclusive().chain(nominees.iter().copied());
+        let placed = self.placed_ports.get(&at).into_iter().flatten().copied();
+        let mut taken = others.flat_map(|other| &other.shape.host_ports).chain(placed);
+        taken.any(|taken| wanted.iter().any(|port| port.clashes_with(taken)))
+    }
+
+    /// Takes it that the pod now runs there.
+    fn settle(&mut self, needs: &Needs<'a>, at: usize) {
+        let node: &'a Node = self.slots[at].node;
+        for &(column, amount) in &needs.demand {
+            self.columns[column].free[at] -= amount;
+        }
+        if !needs.pod.shape.host_ports.is_empty() {
+            self.placed_ports.entry(at).or_default().extend(&needs.pod.shape.host_ports);
+        }
+        self.affinities.settle(&needs.ties, node);
+        self.spreads.settle(&needs.spread, at);
+        self.volumes.settle(&needs.volumes, at);
     }
 }

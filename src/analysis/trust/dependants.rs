@@ -87,7 +87,7 @@ impl Dependants {
         for pod in kinds.values() {
             all.add_workload(&pod.workload(), &pod.shape);
         }
-        for set in cluster.daemon_sets.values() {
+        for set in cluster.tables.daemon_sets.values() {
             all.add_workload(&Workload { key: set.key.clone(), kind: "DaemonSet".into() }, &set.shape);
         }
         all

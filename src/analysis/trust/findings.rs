@@ -70,7 +70,7 @@ pub(super) fn from_marks<'a>(cluster: &Cluster, marks: impl Iterator<Item = Mark
         };
         let (facts, about) = (facts_of(field, source, applied), About::Writer(field, source, evidence));
         let (label, evidence) = (Some(key.clone()), Some(evidence));
-        found.push(Finding { facts, severity, nodes, rule, label, about, evidence, since });
+        found.push(Finding { nodes, rule, label, about, evidence, since, ..Finding::new(severity, facts) });
     }
     found
 }

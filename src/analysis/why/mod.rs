@@ -3,5 +3,5 @@
 mod fit;
 mod pending;
 
-pub use fit::{Fit, Group, PendingCause, Reason, Trail, fit, held_by, trails};
-pub use pending::{PendingWorkload, pending_workloads};
+pub use fit::{Confinement, Fit, PendingCause, Reason, SmallestChange, Step, Trail, fit, held_by, trails};
+pub use pending::{PendingPods, PendingWorkload, pending_workloads};

@@ -10,6 +10,8 @@ pub(super) use address::{host_and_port, is_loopback};
 use http::{HeaderValue, header::USER_AGENT};
 use kube::config::Kubeconfig;
 
+use crate::report::Destination;
+
 /// What stands for the context's name in a pod that runs on its service account.
 const IN_CLUSTER: &str = "in-cluster";
 
@@ -29,6 +31,9 @@ pub struct Target {
     /// Act as a member of this group; repeatable
     #[arg(long, global = true, value_name = "GROUP")]
     pub as_group: Vec<String>,
+    /// In place of the context's. Only some commands have a flag for it.
+    #[arg(skip)]
+    pub namespace: Option<String>,
 }
 
 /// A [`Target`] that was found.
@@ -38,6 +43,8 @@ pub struct Located {
     /// Running in a pod, on its service account.
     pub in_cluster: bool,
     pub config: kube::Config,
+    /// What a command that we suggest needs, to reach the same cluster as the same user.
+    pub destination: Destination,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,7 +74,11 @@ impl Target {
     fn read(&self) -> Result<Located, LocateError> {
         let file = kubeconfig::read(self.kubeconfig.as_deref())?;
         let mut located = if file.contexts.is_empty() { self.service_account()? } else { self.pick_context(&file)? };
+        located.destination = self.destination(&located.context, file.current_context.as_deref());
         let config = &mut located.config;
+        if let Some(namespace) = &self.namespace {
+            config.default_namespace = namespace.clone();
+        }
         if let Some(user) = &self.as_user {
             config.auth_info.impersonate = Some(user.clone());
             config.auth_info.impersonate_groups = Some(self.as_group.clone());
@@ -80,6 +91,17 @@ impl Target {
         Ok(located)
     }
 
+    fn destination(&self, context: &str, current: Option<&str>) -> Destination {
+        let file = self.kubeconfig.iter().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
+        let mut flags: Vec<_> = file.map(|path| ("--kubeconfig", path.display().to_string())).collect();
+        if current != Some(context) && context != IN_CLUSTER {
+            flags.push(("--context", context.into()));
+        }
+        flags.extend(self.as_user.iter().map(|user| ("--as", user.clone())));
+        flags.extend(self.as_group.iter().map(|group| ("--as-group", group.clone())));
+        Destination(flags.into_iter().flat_map(|(flag, value)| [flag.into(), value]).collect())
+    }
+
     pub fn contexts(&self) -> Result<Vec<String>, LocateError> {
         Ok(context_names(&kubeconfig::read(self.kubeconfig.as_deref())?))
     }
@@ -90,7 +112,7 @@ impl Target {
             return Err(LocateError::NoKubeconfig);
         }
         let config = kube::Config::incluster().map_err(|_| LocateError::NoKubeconfig)?;
-        Ok(Located { context: IN_CLUSTER.into(), in_cluster: true, config })
+        Ok(Located { context: IN_CLUSTER.into(), in_cluster: true, config, destination: Destination::default() })
     }
 
     fn pick_context(&self, file: &Kubeconfig) -> Result<Located, LocateError> {
@@ -102,7 +124,7 @@ impl Target {
             return Err(LocateError::UnknownContext { name, known });
         };
         let config = kubeconfig::config_of(file, named)?;
-        Ok(Located { context: name, in_cluster: false, config })
+        Ok(Located { context: name, in_cluster: false, config, destination: Destination::default() })
     }
 }
 

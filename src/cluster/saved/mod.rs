@@ -88,6 +88,7 @@ fn latest_time(objects: &Lists) -> Time {
     let times = added
         .chain(objects.rules.iter().map(|rule| rule.created))
         .chain(objects.pods.iter().map(|pod| pod.created))
+        .chain(objects.node_claims.iter().map(|claim| claim.created))
         .chain([renewed]);
     let now = Utc::now();
     times.flatten().chain(believed.copied()).max_by_key(|time| (*time <= now, *time)).unwrap_or(now)

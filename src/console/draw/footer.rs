@@ -39,9 +39,9 @@ pub fn draw(state: &State, frame: &mut Frame, toast_lines: Rect, footer: Rect) {
     frame.render_widget(line, footer);
 }
 
-const EDITOR: [Action; 9] = {
-    use Action::{Apply, BlastRadius, Complete, Copy, ExternalEditor, NextProblem, Save, Search, Undo};
-    [Apply, Save, Complete, BlastRadius, NextProblem, Undo, Search, Copy, ExternalEditor]
+const EDITOR: [Action; 10] = {
+    use Action::{Apply, BlastRadius, Complete, Copy, ExternalEditor, NextProblem, Open, Save, Search, Undo};
+    [Apply, Save, Complete, BlastRadius, Open, NextProblem, Undo, Search, Copy, ExternalEditor]
 };
 
 /// Most useful first.
@@ -55,9 +55,11 @@ fn page_hints(state: &State, topic: &Topic) -> Vec<Action> {
         Topic::Guards { .. } => vec![Action::Probe, Action::Copy],
         Topic::Help => vec![Action::Down, Action::Up],
         Topic::Yaml(_) => vec![Action::Copy, Action::Edit],
+        Topic::Log(..) => vec![Action::Logs, Action::Describe, Action::Copy],
+        Topic::List(_) | Topic::Loss(..) | Topic::Events(_) | Topic::Draft(..) => vec![Action::Logs, Action::Copy],
         _ => state.view.hints(state),
     };
-    [vec![Action::Filter], own].concat()
+    [state.marked_link.iter().map(|_| Action::Open).collect(), vec![Action::Filter], own].concat()
 }
 
 fn label(state: &State, action: Action) -> String {
@@ -69,7 +71,13 @@ fn label(state: &State, action: Action) -> String {
         Action::Enforce if state.selected_rule().is_some_and(|rule| !rule.spec.dry_run) => "dry run".into(),
         Action::Host if state.hosting != Hosting::Off => "stop hosting".into(),
         Action::Cordon if state.selected_nodes().all(|row| row.node.cordoned) => "uncordon".into(),
-        Action::Copy if matches!(state.wrapped.sheet.copy, Some(("the fix", _))) => "copy fix".into(),
+        Action::Copy if state.wrapped.sheet.has_fix => "copy fix".into(),
+        Action::Fix => "apply fix".into(),
+        Action::Describe => "events".into(),
+        Action::ShowPods => "pods".into(),
+        Action::Lose => "if they go".into(),
+        Action::Logs if matches!(state.topic(), Some(Topic::Log(..))) => "container".into(),
+        Action::Open if matches!(state.screens.top(), Some(Screen::Editor(_))) => "full preview".into(),
         Action::BlastRadius if scenario == Some(Scenario::Now) => "if all fail".into(),
         Action::BlastRadius if scenario.is_some() => "now".into(),
         Action::ExternalEditor => "$EDITOR".into(),

@@ -6,24 +6,25 @@ use ratatui::{
     text::{Line, Span},
     widgets::Paragraph,
 };
-use strum::IntoEnumIterator;
 
+use super::demo_tips;
 use crate::{
     analysis::EnforcedBy,
     console::{
         Action, ClusterSource, Hosting, State, View,
+        fleet::NodeHealth,
         keymap::Layer,
         sheet::wrap,
         theme::Ink,
         widgets::{
             outage::next_key,
-            panel::{bar, clip},
+            panel::{bar, clip, name_end},
         },
     },
     controller::Role,
-    model::{Cause, Kind, age, count, some_of},
+    model::{self, Cause, Kind, age, count, some_of},
     ops::replace,
-    report::{Remark, Tone},
+    report::{Remark, Tone, why_unread},
 };
 
 pub fn draw(state: &State, frame: &mut Frame, summary: Rect, tab_line: Rect, banner_lines: Rect) {
@@ -39,20 +40,23 @@ fn draw_summary(state: &State, frame: &mut Frame, area: Rect) {
     let (theme, cluster, fleet) = (&state.settings.theme, &state.cluster, &state.fleet);
     let part = |ink, text: String| theme.span(ink, format!(" {text} "));
     let alarming = |n: usize, ink| if n > 0 { ink } else { Ink::Quiet };
-    let name = clip(theme.span(Ink::Strong, format!(" {}", state.info.name)).into(), usize::from(area.width) / 3);
+    let name = name_end(&state.info.name, usize::from(area.width) / 3);
     // Each with its rank: on a narrow screen the highest go first.
-    let mut left = vec![(5, part(Ink::Badge, "nodegate".into())), (0, theme.span(Ink::Strong, format!("{name} ")))];
+    let mut left = vec![(5, part(Ink::Badge, "nodegate".into())), (0, part(Ink::Strong, name))];
     if state.info.readonly && state.info.source != ClusterSource::Files {
         left.push((1, part(Ink::Waiting, "read-only".into())));
     }
     left.extend(state.version.clone().map(|version| (7, part(Ink::Quiet, version))));
     if cluster.feed(Kind::Nodes).listed {
         left.push((2, part(Ink::Text, count(fleet.rows.len(), "node"))));
+        let stuck = [NodeHealth::Held, NodeHealth::Orphaned, NodeHealth::Tainted].map(|health| fleet.counts.of(health));
+        let ink = if stuck == [0; 3] { alarming(fleet.held, Ink::Waiting) } else { Ink::Bad };
+        left.push((3, part(ink, format!("{} held", fleet.held))));
+        if let not_ready @ 1.. = fleet.counts.of(NodeHealth::NotReady) {
+            left.push((3, part(Ink::Bad, format!("{not_ready} not ready"))));
+        }
     }
-    if cluster.feed(Kind::Nodes).listed && cluster.feed(Kind::Rules).listed {
-        left.push((3, part(alarming(fleet.held(), Ink::Bad), format!("{} held", fleet.held()))));
-    }
-    if cluster.feed(Kind::Pods).listed {
+    if cluster.knows_waiting_pods() {
         let waiting = cluster.pods.unscheduled().len();
         left.push((6, part(alarming(waiting, Ink::Warning), format!("{} waiting", count(waiting, "pod")))));
     }
@@ -130,7 +134,9 @@ fn narrowing(state: &State) -> Line<'static> {
 pub fn banners(state: &State) -> Vec<Line<'static>> {
     let (theme, cluster, cue) = (&state.settings.theme, &state.cluster, |action| state.settings.keymap.cue(action));
     let mut notes = Vec::new();
-    let outages = Kind::iter().filter_map(|kind| Some((kind, cluster.feed(kind).outage.as_ref()?)));
+    // An answer that needs an extra kind says itself that it is missing.
+    let kinds = Kind::ALL.iter().copied().filter(|kind| kind.role() != model::Role::Extra);
+    let outages = kinds.filter_map(|kind| Some((kind, cluster.feed(kind).outage.as_ref()?)));
     let mut outages = outages.filter(|(_, outage)| outage.cause != Cause::Absent && cluster.feed(Kind::Nodes).listed);
     if let Some((kind, outage)) = outages.clone().find(|(kind, _)| cluster.feed(*kind).listed) {
         let (resource, age) = (kind.resource(), age(state.clock - outage.since));
@@ -142,6 +148,9 @@ pub fn banners(state: &State) -> Vec<Line<'static>> {
         let others = some_of(outages.map(|(kind, _)| kind.resource()), usize::MAX);
         let others = if others.is_empty() { others } else { format!("; nor can {others} be listed") };
         notes.push((Tone::Warning, format!("{}{}{others}", outage.message, next_key(state, kind))));
+    }
+    if let (Some(_), None) = (&cluster.feed(Kind::Pods).only_in, &cluster.feed(Kind::Pods).outage) {
+        notes.extend(why_unread(cluster, Kind::Pods).map(|why| (Tone::Warning, why)));
     }
     match &state.hosting {
         Hosting::On(Role::Blocked(cause)) => {
@@ -174,5 +183,7 @@ pub fn banners(state: &State) -> Vec<Line<'static>> {
         }
         lines.push(line);
     }
+    let tip = demo_tips::tip(state).map(|tip| theme.span(Ink::Waiting, format!(" {tip}")));
+    lines.extend(tip.map(|tip| clip(tip.into(), state.size.width.into())));
     lines
 }

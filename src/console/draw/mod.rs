@@ -1,6 +1,7 @@
 //! Draws a frame: the header, the body, the footer and any overlay. It only reads the state.
 
 mod ascii;
+mod demo_tips;
 mod editor;
 mod footer;
 mod header;
@@ -8,7 +9,7 @@ mod layout;
 mod overlay;
 
 pub use layout::Regions;
-pub use overlay::dialog_overflow;
+pub use overlay::dialog_body;
 use ratatui::Frame;
 
 use super::{
@@ -27,7 +28,7 @@ pub fn draw(state: &State, frame: &mut Frame) {
     frame.buffer_mut().set_style(area, state.settings.theme.style(Ink::Text));
     header::draw(state, frame, regions.header, regions.tabs, regions.banners);
     match state.screens.body() {
-        Body::Page(page) => panel::sheet(state, frame, regions.areas.sheet, page.scroll),
+        Body::Page(page) => panel::sheet(state, frame, regions.areas.sheet, page.scroll.top),
         Body::Editor(editing) => editor::draw(state, editing, frame, regions.areas),
         Body::View => draw_view(state, frame, regions.areas),
     }

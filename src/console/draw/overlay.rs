@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 use super::footer::hint;
 use crate::{
     console::{
-        Action, State,
+        Action, Departure, Proposal, State,
         keymap::Layer,
         sheet::wrap,
         state::overlay::{Dialog, Overlay, Picker, Prompt},
@@ -90,38 +90,57 @@ fn dialog_lines(state: &State, dialog: &Dialog) -> [Vec<Remark>; 2] {
     [wrap(preview.remarks.iter(), width), wrap(fixed.iter(), width)]
 }
 
-/// How far the dialog can scroll.
-pub fn dialog_overflow(state: &State, dialog: &Dialog) -> usize {
-    let lines = dialog_lines(state, dialog).iter().map(Vec::len).sum();
-    usize::saturating_sub(lines, inside(place(state, lines)).height.into())
+/// The lines that scroll, and how many of them are in view.
+pub fn dialog_body(state: &State, dialog: &Dialog) -> (Vec<Remark>, usize) {
+    let [body, fixed] = dialog_lines(state, dialog);
+    let height = usize::from(inside(place(state, body.len() + fixed.len())).height).saturating_sub(fixed.len());
+    (body, height)
+}
+
+/// "Enforce cni in prod-eu?"
+fn dialog_title(state: &State, dialog: &Dialog) -> String {
+    let title = dialog.proposal.title();
+    if matches!(*dialog.proposal, Proposal::Leave { to: Departure::Context(_), .. }) {
+        return title;
+    }
+    let room = usize::from(place(state, 1).width).saturating_sub(title.width() + 10).max(12);
+    format!("{} in {}?", title.trim_end_matches('?'), panel::name_end(&state.info.name, room))
 }
 
 fn draw_dialog(state: &State, dialog: &Dialog, frame: &mut Frame) {
     let theme = &state.settings.theme;
     let [body, fixed] = dialog_lines(state, dialog);
     let possible = dialog.confirmable(state.clock).is_some();
-    let more = format!("{} more", dialog_overflow(state, dialog).saturating_sub(dialog.scroll));
+    let place = place(state, body.len() + fixed.len());
+    let height = usize::from(inside(place).height).saturating_sub(fixed.len());
+    let (top, marked) = (dialog.scroll.top, dialog.scroll.line(&body, height));
+    let opens = marked.is_some() && dialog.typed.text().is_empty();
+    let hidden = body.len().saturating_sub(top + height);
+    let more = format!("{hidden} more");
     let hints = [
         (possible && dialog.confirm_text().is_none(), Action::Yes, "confirm"),
-        (possible && dialog.confirm_text().is_some(), Action::Accept, "confirm"),
+        (possible && dialog.confirm_text().is_some() && !opens, Action::Accept, "confirm"),
+        (opens, Action::Accept, "open the row"),
         (dialog.proposal.option().is_some(), Action::Option, "switch"),
         (true, Action::Back, "cancel"),
-        (dialog.scroll < dialog_overflow(state, dialog), Action::Down, &more),
+        (hidden > 0, Action::Down, &more),
     ];
     let hints = hints
         .into_iter()
         .filter(|(shown, ..)| *shown)
         .flat_map(|(_, action, label)| hint(state, Layer::Dialog, action, label));
     let ink = if dialog.confirm_text().is_some() { Ink::Bad } else { Ink::Accent };
-    let area =
-        open_box(state, frame, place(state, body.len() + fixed.len()), &dialog.proposal.title(), ink, hints.collect());
+    let area = open_box(state, frame, place, &dialog_title(state, dialog), ink, hints.collect());
     let fixed_rows = Constraint::Length(u16::try_from(fixed.len()).unwrap_or(u16::MAX));
     let [above, below] = Layout::vertical([Constraint::Fill(1), fixed_rows]).areas(area);
-    for (lines, area) in [(body.get(dialog.scroll..).unwrap_or_default(), above), (&fixed, below)] {
+    for (lines, area) in [(body.get(top..).unwrap_or_default(), above), (&fixed, below)] {
         frame.render_widget(
             Paragraph::new(lines.iter().map(|line| panel::remark(theme, line)).collect::<Vec<_>>()),
             area,
         );
+    }
+    if let (true, Some(row)) = (opens, marked.and_then(|line| above.rows().nth(line - top))) {
+        panel::highlight(theme, frame, Rect { x: row.x.saturating_sub(1), width: row.width + 1, ..row });
     }
     if let (Some(_), Some(last)) = (dialog.confirm_text(), below.rows().next_back()) {
         panel::input(theme, frame, last, "> ", &dialog.typed);

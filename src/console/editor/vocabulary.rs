@@ -33,7 +33,7 @@ impl Vocabulary {
         let statuses = nodes().flat_map(|node| &node.conditions).map(|seen| (&seen.kind, seen.status.as_str()));
         let taints = nodes().flat_map(|node| &node.taints).filter(|taint| taint.is_readiness());
         let mut conditions = Pairs::count(statuses);
-        for kind in cluster.daemon_sets.values().flat_map(|set| &set.reports) {
+        for kind in cluster.tables.daemon_sets.values().flat_map(|set| &set.reports) {
             if !conditions.values.contains_key(kind) {
                 conditions.values.insert(kind.clone(), vec![]);
                 conditions.keys.push((kind.clone(), 0));
@@ -44,7 +44,7 @@ impl Vocabulary {
             conditions,
             labels: Pairs::count(nodes().flat_map(|node| node.labels.iter()).map(|(key, value)| (key, &**value))),
             taints: Pairs::count(taints.map(|taint| (&taint.key, taint.effect.as_str()))),
-            daemon_sets: cluster.daemon_sets.keys().map(ToString::to_string).collect(),
+            daemon_sets: cluster.tables.daemon_sets.keys().map(ToString::to_string).collect(),
         }
     }
 }

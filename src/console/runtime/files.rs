@@ -68,7 +68,7 @@ impl Console {
             DiskReply::Message(message) => Ok(Some(*message)),
             DiskReply::SwitchTo(located) => {
                 self.session.stop_hosting().await;
-                self.reopen(Session::open(self.connector.at(*located)));
+                self.reopen(Session::open(self.connector.at(*located), &self.connector.config));
                 Ok(None)
             }
             DiskReply::LogInWith(located) => {
@@ -76,6 +76,7 @@ impl Console {
                     self.screen = None;
                     self.ending.run_until_cancelled(api.log_in_interactively(located.config)).await.transpose()?;
                 }
+                self.state.rights.clear();
                 self.session.retry_watches();
                 Ok(Some(Message::Said(Tone::Good, "connecting again".into())))
             }

@@ -5,6 +5,7 @@ mod disk;
 mod drafts;
 mod effects;
 mod files;
+mod on_screen;
 mod session;
 mod terminal;
 
@@ -27,7 +28,7 @@ use self::{
     session::{Consent, Session},
     terminal::Tty,
 };
-use super::{Hosting, Message, Settings, State, VIEWS, View, draw, settle, update};
+use super::{Hosting, Message, Settings, State, VIEWS, View, draw, question::Answer, settle, state::Page, update};
 use crate::{cluster::Follower, controller::Role, model::Kind};
 
 /// Under steady churn the cluster is looked at this often. After a quiet spell the first few changes show at once.
@@ -61,7 +62,7 @@ struct Console {
 /// Runs until the user quits or a signal comes. It blocks on the terminal, so it must not run on a worker thread.
 pub async fn run(Launch { found, connector, settings, view, host }: Launch) -> Result<()> {
     ensure!(std::io::stdout().is_terminal(), "the console needs a terminal; `nodegate status` prints its first screen");
-    let (mut session, ending) = (Session::open(found), CancellationToken::new());
+    let (mut session, ending) = (Session::open(found, &connector.config), CancellationToken::new());
     end_on_signal(ending.clone())?;
     terminal::exit_on_panic();
     let screen = Tty::take(connector.config.mouse).wrap_err("cannot use the terminal")?;
@@ -103,6 +104,7 @@ impl Console {
         while !self.ending.is_cancelled() {
             self.settle().await?;
             let next_question = self.analyst.consider(&self.state);
+            self.session.serve(&self.state);
             if let Some(screen) = &mut self.screen {
                 screen.terminal.draw(|frame| draw(&self.state, frame)).wrap_err("cannot draw")?;
             }
@@ -140,6 +142,7 @@ impl Console {
 
     /// The next message, or `None` at `wake` or at the end.
     async fn receive(&mut self, next_look: &mut Instant, wake: Instant) -> Result<Option<Message>> {
+        let is_paused = self.state.screens.page().is_some_and(Page::is_paused_log);
         let Self { session, analyst, screen: Some(screen), ending, disk, drafts, .. } = self else { return Ok(None) };
         let changed = async {
             if Instant::now() < *next_look {
@@ -156,6 +159,9 @@ impl Console {
             Some(message) = drafts.replies.recv() => Some(message),
             message = disk.next() => Some(message),
             Ok(()) = session.role.changed() => Some(Message::Role(session.role.borrow_and_update().clone())),
+            Ok(()) = session.log.changed(), if !is_paused => {
+                session.log.borrow_and_update().clone().map(|(topic, sheet)| Message::Answer(Answer::Sheet(topic, sheet)))
+            }
             () = changed => Some(look(&session.follower, next_look)),
             () = sleep_until(wake) => None,
         })

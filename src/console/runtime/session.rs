@@ -12,12 +12,13 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::on_screen::{LogSheet, OnScreen};
 use crate::{
     analysis::EnforcedBy,
-    cluster::{Access, Api, Follower, Located, Prompts, Store, Target, Watches, paths},
+    cluster::{Access, Api, Follower, Located, Prompts, Reader, Store, Target, Watches, paths},
     config::Config,
     console::{
-        ClusterInfo, ClusterSource, Message,
+        ClusterInfo, ClusterSource, Message, State,
         item::Item,
         question::Answer,
         sheet::{self, Sheet, Topic},
@@ -25,7 +26,7 @@ use crate::{
     controller::{self, Election, Role},
     model::{Cluster, Kind, Node, Timeline},
     ops::trust,
-    report::{Remark, Tone},
+    report::{Destination, Remark, Tone},
 };
 
 /// A cluster that has been found, and not yet talked to.
@@ -38,13 +39,27 @@ pub struct FoundCluster {
 
 impl FoundCluster {
     pub fn saved(name: String, cluster: Cluster) -> Self {
-        Self { info: ClusterInfo { name, source: ClusterSource::Files, readonly: true }, api: None, cluster }
+        Self {
+            info: ClusterInfo {
+                name,
+                source: ClusterSource::Files,
+                readonly: true,
+                destination: Destination::default(),
+            },
+            api: None,
+            cluster,
+        }
     }
 
     pub fn live(name: String, source: ClusterSource, api: Api) -> Self {
         let mut cluster = Cluster::default();
         cluster.timeline = Some(Timeline::default());
-        Self { info: ClusterInfo { name, source, readonly: api.access() == Access::ReadOnly }, api: Some(api), cluster }
+        let readonly = api.access() == Access::ReadOnly;
+        Self {
+            info: ClusterInfo { name, source, readonly, destination: Destination::default() },
+            api: Some(api),
+            cluster,
+        }
     }
 }
 
@@ -64,7 +79,10 @@ impl Connector {
 
     pub(super) fn at(&self, located: Located) -> FoundCluster {
         let access = self.config.access(&located.context, self.readonly);
-        FoundCluster::live(located.context, ClusterSource::Context, Api::new(located.config, access, Prompts::Never))
+        let api = Api::new(located.config, access, Prompts::Never);
+        let mut found = FoundCluster::live(located.context, ClusterSource::Context, api);
+        found.info.destination = located.destination;
+        found
     }
 }
 
@@ -83,24 +101,44 @@ pub struct Session {
     pub role: watch::Receiver<Role>,
     /// Dropped with the session, so that nothing of one cluster is ever shown as another's.
     pub tasks: JoinSet<Option<Message>>,
+    pub log: watch::Receiver<LogSheet>,
+    on_screen: OnScreen,
     watches: Option<Watches>,
     role_sender: watch::Sender<Role>,
     hosted: Option<(CancellationToken, JoinHandle<()>)>,
 }
 
 impl Session {
-    pub fn open(FoundCluster { info, api, cluster }: FoundCluster) -> Self {
+    pub fn open(FoundCluster { info, api, mut cluster }: FoundCluster, config: &Config) -> Self {
+        cluster.knowledge = config.knowledge();
         let (store, (role_sender, role)) = (Store::new(cluster), watch::channel(Role::default()));
-        let watches = api.as_ref().map(|api| Watches::start(api, &store, Kind::ALL));
-        let follower = store.follow();
+        let watches = api.as_ref().map(|api| Watches::start(api, &store, &Kind::watched()));
+        let (follower, on_screen, tasks) = (store.follow(), OnScreen::default(), JoinSet::new());
+        let log = on_screen.log.subscribe();
         let mut session =
-            Self { info, api, store, follower, role, tasks: JoinSet::new(), watches, role_sender, hosted: None };
+            Self { info, api, store, follower, role, tasks, log, on_screen, watches, role_sender, hosted: None };
+        let reader = session.reader();
+        session.tasks.spawn(async move { reader.pods_of_closed_nodes().map(|()| None).await });
         session.request(|api, store| async move {
             store.until(|cluster| cluster.feed(Kind::Nodes).listed).await;
             let version = api.get::<Value>("/version").await.unwrap_or_default();
             Message::Version(version["gitVersion"].as_str().map(String::from))
         });
         session
+    }
+
+    fn reader(&self) -> Reader {
+        Reader { api: self.api.clone(), store: self.store.clone() }
+    }
+
+    /// Fetches what the screen needs beyond what is watched.
+    pub fn serve(&mut self, state: &State) {
+        self.on_screen.fetch(state, &self.reader());
+        let Some(api) = &self.api else { return };
+        for right in self.on_screen.rights_due(state) {
+            let api = api.clone();
+            self.tasks.spawn(async move { Some(Message::Right(right.clone(), right.is_granted(&api).await.ok()?)) });
+        }
     }
 
     /// Does nothing for saved files.

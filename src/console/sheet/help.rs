@@ -32,6 +32,8 @@ pub fn sheet(keymap: &Keymap, editing: bool) -> Sheet {
 fn description(layer: Layer, action: Action) -> &'static str {
     match (layer, action) {
         (Layer::Editor, Action::Back) => "close the editor, and keep the text as a draft",
+        (Layer::Editor, Action::Open) => "show the preview in full, where its rows open",
+        (Layer::Dialog, Action::Accept) => "take what is typed or chosen, or open the marked row",
         (Layer::Editor, Action::Copy) => "copy the text",
         (Layer::Dialog, Action::Back) => "cancel",
         _ => action.declaration().description,

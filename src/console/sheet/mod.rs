@@ -1,19 +1,24 @@
 //! The text of pages, previews and the detail pane.
 
 pub mod help;
+mod lists;
 mod objects;
+mod scroll;
 mod wrap;
 
 use std::sync::Arc;
 
+pub use lists::log;
+pub use scroll::Scroll;
 pub use wrap::{Wrapped, wrap};
 
 use super::item::Item;
 use crate::{
-    analysis::Scenario,
+    analysis::{Remedy, Scenario},
+    cluster::LogSource,
     lint::Problem,
-    model::{Cluster, Kind, Rule, Time, printable},
-    report::{self, FindingReport, Remark, Tone, fix_remarks},
+    model::{Cluster, Key, Kind, Regarding, Rule, Str, Time, printable},
+    report::{Destination, FindingReport, Link, Listing, Remark, Tone, fix_remarks, remarks_text},
 };
 
 /// A sheet names this many nodes. The Nodes view lists the rest.
@@ -32,6 +37,23 @@ pub enum Topic {
         probe: Option<Item>,
     },
     Help,
+    /// What a count stands for.
+    List(Arc<Listing>),
+    /// If these nodes go. The text says which they are.
+    Loss(String, Arc<[Str]>),
+    Events(Regarding),
+    /// With no source, the one that says most.
+    Log(Key, Option<LogSource>),
+}
+
+impl From<Link> for Topic {
+    fn from(link: Link) -> Self {
+        match link {
+            Link::Node(name) => Self::Detail(Item::Node(name)),
+            Link::Pod(key) => Self::Detail(Item::Pod(key)),
+            Link::List(listing) => Self::List(listing),
+        }
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -41,6 +63,13 @@ pub struct Sheet {
     /// What the copy key takes, and what to call it.
     pub copy: Option<(&'static str, String)>,
     pub is_yaml: bool,
+    pub has_fix: bool,
+    /// The fix, if it is one safe write.
+    pub remedy: Option<Remedy>,
+    /// The pod whose log is likeliest to say more.
+    pub suspect: Option<Key>,
+    /// Of a log: all that its pod has.
+    pub log_sources: Vec<LogSource>,
     /// For the editor to mark at their lines.
     pub doubts: Vec<Problem>,
 }
@@ -69,11 +98,24 @@ impl Sheet {
         Self { copy: Some((what, text.into())), ..self }
     }
 
+    pub fn copying_remarks(self, what: &'static str, remarks: &[Remark]) -> Self {
+        self.copying_lines(what, remarks_text(remarks, ""))
+    }
+
     /// Adds a fix, if there is one. It is then what gets copied.
     pub fn with_fix(mut self, fix: Option<&str>) -> Self {
         let Some(fix) = fix else { return self };
         self.remarks.extend(fix_remarks(fix));
-        self.copying_lines("the fix", fix)
+        Self { has_fix: true, ..self }.copying_lines("the fix", fix)
+    }
+
+    /// With the flags that take its commands to the cluster on screen.
+    pub fn addressed(mut self, destination: &Destination) -> Self {
+        destination.address_remarks(&mut self.remarks);
+        if let (true, Some((_, fix))) = (self.has_fix, &mut self.copy) {
+            destination.address(fix);
+        }
+        self
     }
 }
 
@@ -81,27 +123,27 @@ impl Topic {
     pub fn item(&self) -> Option<&Item> {
         match self {
             Self::Detail(item) | Self::Yaml(item) | Self::BlastRadius(item, _) => Some(item),
-            Self::Draft(..) | Self::Guards { .. } | Self::Help => None,
+            _ => None,
         }
     }
 
     /// Whether its sheet comes from [`Topic::compute`].
     pub fn is_computed(&self) -> bool {
-        matches!(
-            self,
-            Self::Detail(Item::Node(_) | Item::Rule(_) | Item::Pod(_)) | Self::BlastRadius(..) | Self::Draft(..)
-        )
+        match self {
+            Self::Detail(item) => item.is_object(),
+            Self::BlastRadius(..) | Self::Draft(..) | Self::List(_) | Self::Loss(..) | Self::Events(_) => true,
+            Self::Yaml(_) | Self::Guards { .. } | Self::Help | Self::Log(..) => false,
+        }
     }
 
     pub fn compute(&self, cluster: &Cluster, now: Time) -> Sheet {
         let sheet = match self {
             Self::Detail(Item::Node(name)) => cluster.nodes.get(name).map(|node| objects::node(cluster, node, now)),
             Self::Detail(Item::Rule(name)) => cluster.rules.get(name).map(|rule| objects::rule(cluster, rule, now)),
-            Self::Detail(Item::Pod(key)) => cluster.pods.get(key).map(|pod| {
-                let why = report::why_pod(cluster, pod, now);
-                let sheet = Sheet::new(format!("Why: pod {key}"), why.remarks);
-                sheet.copying("the name", key.name.as_str()).with_fix(why.fix.as_deref())
-            }),
+            Self::Detail(Item::Pod(key)) => cluster.pods.get(key).map(|pod| objects::pod(cluster, pod, now)),
+            Self::List(listing) => Some(lists::list(cluster, listing, now)),
+            Self::Events(regarding) => Some(lists::events(cluster, regarding, now)),
+            Self::Loss(which, nodes) => Some(objects::loss(cluster, which, nodes, now)),
             Self::BlastRadius(Item::Rule(name), scenario) => {
                 cluster.rules.get(name).map(|rule| objects::blast_radius(cluster, rule, *scenario, now))
             }
@@ -123,7 +165,6 @@ pub fn finding(finding: &FindingReport, now: Time) -> Sheet {
     let about = finding.rule.as_ref().or(finding.label.as_ref()).map_or(finding.kind().name(), |name| name);
     let mut remarks = vec![Remark::new(finding.severity.to_string(), &finding.message, finding.severity.into())];
     remarks.extend(finding.remarks(now));
-    Sheet::new(format!("Why: {about}"), remarks)
-        .copying("the finding", &finding.message)
-        .with_fix(finding.fix.as_deref())
+    let sheet = Sheet { remedy: finding.remedy.clone(), ..Sheet::new(format!("Why: {about}"), remarks) };
+    sheet.copying("the finding", &finding.message).with_fix(finding.fix.as_deref())
 }

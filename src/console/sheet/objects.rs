@@ -2,21 +2,23 @@
 
 use super::{NAMES_SHOWN, Sheet};
 use crate::{
-    analysis::{self, BlastRadius, Facts, Scenario},
+    analysis::{self, BlastRadius, Edit, Facts, Scenario},
     console::item::stance,
     gate::{checks, outcome},
     lint::{Flaw, Problem},
     model::{
-        Cluster, HOLD_AFTER, MAX_HELD, Node, Policy, RELEASE_AFTER, Rule, STALE_AFTER, Severity, Software, Str, Time,
-        age, count, printable, some_of,
+        Cluster, HOLD_AFTER, MAX_HELD, Node, Pod, Policy, RELEASE_AFTER, Rule, STALE_AFTER, Severity, Software, Str,
+        Time, age, count, some_of,
     },
-    report::{self, FindingReport, Remark, Tone, fix_remarks},
+    report::{self, FindingReport, Link, Remark, Tone, fix_remarks},
 };
 
 pub fn node(cluster: &Cluster, node: &Node, now: Time) -> Sheet {
     let why = report::why_node(cluster, node, now);
-    let sheet = Sheet::new(format!("Node {}", node.name), why.remarks).copying("the name", node.name.as_str());
-    let mut sheet = sheet.with_fix(why.fix.as_deref());
+    let sheet =
+        Sheet { remedy: why.remedy, suspect: why.suspect, ..Sheet::new(format!("Node {}", node.name), why.remarks) };
+    let mut sheet = sheet.copying("the name", node.name.as_str()).with_fix(why.fix.as_deref());
+    sheet.remarks.extend(why.contents.into_iter().chain([Remark::gap()]));
     let taints = node.taints.iter().map(|taint| {
         let age = taint.time_added.map(|at| format!(", for {}", age(now - at))).unwrap_or_default();
         (format!("{taint}{age}"), Tone::Plain)
@@ -41,21 +43,37 @@ pub fn node(cluster: &Cluster, node: &Node, now: Time) -> Sheet {
     sheet
 }
 
+pub fn pod(cluster: &Cluster, pod: &Pod, now: Time) -> Sheet {
+    let why = report::why_pod(cluster, pod, now);
+    let sheet = Sheet::new(format!("Why: pod {}", pod.key), why.remarks);
+    let mut sheet = sheet.copying("the name", pod.key.name.as_str()).with_fix(why.fix.as_deref());
+    sheet.remarks.extend(why.contents);
+    sheet
+}
+
+pub fn loss(cluster: &Cluster, which: &str, nodes: &[Str], now: Time) -> Sheet {
+    let remarks = analysis::simulate(cluster, &[Edit::LoseNodes(nodes.into())], now).loss_remarks();
+    Sheet::new(format!("Without {which}"), remarks.clone()).copying_remarks("the blast radius", &remarks)
+}
+
 pub fn rule(cluster: &Cluster, rule: &Rule, now: Time) -> Sheet {
     let spec = &rule.spec;
     let selected: Vec<_> = cluster.selected_by(rule).collect();
     let mut remarks = Vec::new();
     let mut name = |label: &str, names: Vec<&Str>, tone| {
         if !names.is_empty() {
-            remarks.push(Remark::new(label, format!("{}: {}", names.len(), some_of(names, NAMES_SHOWN)), tone));
+            let remark = Remark::new(label, format!("{}: {}", names.len(), some_of(&names, NAMES_SHOWN)), tone);
+            remarks.push(remark.linked(Link::nodes(format!("Nodes: {label}"), names)));
         }
     };
     name("held", selected.iter().filter(|node| rule.holds(node)).map(|node| &node.name).collect(), Tone::Bad);
     let next = outcome(cluster, rule, now);
-    let [hold, release] = if spec.dry_run { ["would hold", "would release"] } else { ["to hold", "to release"] };
-    name(hold, next.to_add.iter().collect(), Tone::Warning);
-    name(release, next.to_remove.iter().collect(), Tone::Good);
-    name("spared", next.spared.iter().collect(), Tone::Warning);
+    // A dry run's blast radius names them.
+    if !spec.dry_run {
+        name("to hold", next.to_add.iter().collect(), Tone::Warning);
+        name("to release", next.to_remove.iter().collect(), Tone::Good);
+        name("spared", next.spared.iter().collect(), Tone::Warning);
+    }
 
     let mut failing = vec![0; spec.conditions.len()];
     for node in &selected {
@@ -84,10 +102,8 @@ pub fn rule(cluster: &Cluster, rule: &Rule, now: Time) -> Sheet {
     remarks.extend(Remark::block("failed", defect.chain(failed)));
     if spec.dry_run {
         let radius = analysis::blast_radius(cluster, rule, Scenario::Now, now);
-        remarks.extend([Remark::plain("", ""), Remark::new("if enforced", radius.summary(), Tone::Warning)]);
-        remarks.extend(
-            radius.remarks().into_iter().filter(|remark| !["holds", "releases"].contains(&remark.label.as_str())),
-        );
+        remarks.extend([Remark::gap(), Remark::line("If it is enforced:", Tone::Quiet)]);
+        remarks.extend(radius.remarks());
     }
     Sheet::new(format!("Rule {}: {}", rule.name, stance(rule)), remarks).copying("the name", rule.name.as_str())
 }
@@ -115,11 +131,9 @@ pub fn blast_radius(cluster: &Cluster, rule: &Rule, scenario: Scenario, now: Tim
         Scenario::Now => "now",
         Scenario::AllFail => "if every selected node fails",
     };
-    let text: String =
-        remarks.iter().map(|remark| format!("{:10} {}\n", printable(&remark.label), printable(&remark.text))).collect();
-    let sheet = Sheet::new(format!("Blast radius of {}, {when}", rule.name), remarks);
+    let sheet = Sheet::new(format!("Blast radius of {}, {when}", rule.name), remarks.clone());
     let doubts = findings.iter().filter_map(|finding| doubt(rule, finding)).collect();
-    Sheet { doubts, ..sheet.copying_lines("the blast radius", text) }
+    Sheet { doubts, ..sheet.copying_remarks("the blast radius", &remarks) }
 }
 
 /// A finding that one field of the rule is to blame for. It is only a warning: the reporter may be yet to come.

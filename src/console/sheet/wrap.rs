@@ -9,21 +9,28 @@ use super::Sheet;
 use crate::{console::filter::Filter, model::printable, report::Remark};
 
 const WIDEST_LABEL: usize = 16;
+const NARROWEST_COLUMN: usize = 24;
 
-/// Printable remarks that each fit on a line, with their labels padded to one width.
+/// Printable remarks that each fit on a line, with their labels padded to one width. A link is on the first line.
 pub fn wrap<'a>(remarks: impl Iterator<Item = &'a Remark> + Clone, width: usize) -> Vec<Remark> {
     let widest = remarks.clone().map(|remark| remark.label.width()).max().unwrap_or(0);
-    let column = if widest == 0 { 0 } else { widest.min(WIDEST_LABEL).min(width / 3) + 2 };
-    let options = Options::new(width.saturating_sub(column).max(1)).word_splitter(WordSplitter::NoHyphenation);
+    let label_column = if widest == 0 { 0 } else { widest.min(WIDEST_LABEL).min(width / 3) + 2 };
     let mut lines = Vec::new();
     for remark in remarks {
-        let mut label = printable(&remark.label).into_owned();
+        let column = if remark.hang.is_some() { 0 } else { label_column };
+        // With too little left beside a table's columns, its last one goes on under the others.
+        let indent =
+            remark.hang.map_or(0, |hang| if hang + NARROWEST_COLUMN <= width { hang } else { 4.min(width / 2) });
+        let indent = " ".repeat(indent);
+        let options = Options::new(width.saturating_sub(column).max(1)).word_splitter(WordSplitter::NoHyphenation);
+        let (mut label, mut link) = (printable(&remark.label).into_owned(), remark.link.clone());
         if !label.is_empty() && label.width() >= column {
             lines.push(Remark::plain(std::mem::take(&mut label), ""));
         }
-        for line in textwrap::wrap(&printable(&remark.text), &options) {
+        for line in textwrap::wrap(&printable(&remark.text), options.subsequent_indent(&indent)) {
             let padding = " ".repeat(column.saturating_sub(label.width()));
-            lines.push(Remark::new(std::mem::take(&mut label) + &padding, line, remark.tone));
+            let line = Remark::new(std::mem::take(&mut label) + &padding, line, remark.tone);
+            lines.push(Remark { hang: remark.hang, link: link.take(), ..line });
         }
     }
     lines

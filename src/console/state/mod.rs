@@ -5,6 +5,7 @@ mod kept;
 mod obstacle;
 pub mod overlay;
 mod questions;
+mod rights;
 mod screens;
 mod selection;
 mod view;
@@ -14,14 +15,12 @@ use std::{collections::BTreeSet, sync::Arc};
 pub use editing::Editing;
 use foldhash::HashMap;
 use indexmap::IndexMap;
+pub use questions::Fetch;
 use ratatui::layout::Size;
-pub use screens::{Body, Screen};
+pub use screens::{Body, Page, Screen};
 pub use view::{Areas, View, object_hints};
 
-use self::{
-    kept::Kept,
-    screens::{Page, Screens},
-};
+use self::{kept::Kept, screens::Screens};
 use super::{
     Keymap, Theme,
     action::ViewName,
@@ -34,8 +33,8 @@ use crate::{
     analysis::{EnforcedBy, FindingId},
     controller::Role,
     model::{Cluster, Rule, Str, Time},
-    report::FindingReport,
-    report::Tone,
+    ops::Right,
+    report::{Destination, FindingReport, Link, Tone},
 };
 
 /// What the user has chosen. It outlives a switch of context.
@@ -45,6 +44,10 @@ pub struct Settings {
     pub keymap: Keymap,
     pub ascii: bool,
     pub trusted_prefixes: Arc<[String]>,
+    /// The labels that have a column among the nodes.
+    pub label_columns: Vec<Str>,
+    /// The only one whose Pending pods are listed.
+    pub namespace: Option<Str>,
 }
 
 /// Where the objects come from.
@@ -53,6 +56,7 @@ pub struct ClusterInfo {
     pub name: String,
     pub source: ClusterSource,
     pub readonly: bool,
+    pub destination: Destination,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,6 +126,8 @@ pub struct State {
     /// `None` until they are first worked out.
     pub(super) findings: Option<IndexMap<FindingId, FindingReport>>,
     pub(super) hosting: Hosting,
+    /// The server's answers so far.
+    pub(super) rights: HashMap<Right, bool>,
     pub(super) writes_under_way: usize,
     pub(super) rollout: Option<Rollout>,
 
@@ -139,6 +145,8 @@ pub struct State {
     pub(super) answered: Option<(Topic, Arc<Sheet>)>,
     /// The text of the page, of the editor's preview or of the detail pane.
     pub(super) wrapped: Wrapped,
+    /// What the marked row of the page opens to.
+    pub(super) marked_link: Option<Link>,
     pub(super) toast: Option<Toast>,
 }
 
@@ -166,6 +174,8 @@ impl State {
             revision: 0,
             fleet: FleetStatus::default(),
             findings: None,
+            rights: HashMap::default(),
+            marked_link: None,
             writes_under_way: 0,
             rollout: None,
             tab: Tab::default(),
@@ -204,15 +214,23 @@ impl State {
         self.other_tabs.insert(self.view.name(), std::mem::take(&mut self.tab));
         self.tab = self.other_tabs.remove(view.name()).unwrap_or_default();
         self.view = view;
-        self.wrapped = Wrapped::default();
+        (self.wrapped, self.marked_link) = (Wrapped::default(), None);
     }
 
     pub(super) fn open_page(&mut self, topic: Topic) {
         // Only the pages that need no fetch can be gone back to.
-        let is_stale = |open: &Topic| *open == topic || matches!(open, Topic::Yaml(_) | Topic::Guards { .. });
-        self.screens.close(|screen| matches!(screen, Screen::Page(page) if is_stale(&page.topic)));
+        let is_stale = |open: &Topic| {
+            *open == topic
+                || matches!(
+                    (open, &topic),
+                    (Topic::Yaml(_) | Topic::Guards { .. }, _) | (Topic::Log(..), Topic::Log(..))
+                )
+        };
+        self.screens
+            .close(|screen| matches!(screen, Screen::Page(page) if is_stale(&page.topic) && page.dialog.is_none()));
         self.answered.take_if(|(answered, _)| !answered.is_computed());
-        self.screens.open(Screen::Page(Page { topic, scroll: 0, filter: Input::default() }));
+        self.marked_link = None;
+        self.screens.open(Screen::Page(Page::new(topic)));
     }
 
     pub(super) fn say(&mut self, tone: Tone, text: impl Into<String>) {

@@ -10,13 +10,20 @@ use crate::{
 impl State {
     /// Why the action cannot be done. Hints show only the actions that can.
     pub(in crate::console) fn obstacle(&self, action: Action) -> Option<String> {
+        self.obstacle_on_screen(action).or_else(|| Some(format!("you may not {}", self.missing_right(action)?)))
+    }
+
+    fn obstacle_on_screen(&self, action: Action) -> Option<String> {
         let unless = |possible: bool, obstacle: &str| (!possible).then(|| obstacle.to_owned());
         if self.screens.editor().is_some() && self.screens.page().is_some() {
-            let stays = matches!(action, Action::Back | Action::Filter | Action::Quit | Action::Redraw | Action::Help);
+            use Action::{Back, Copy, Filter, Help, Open, Quit, Redraw};
+            let stays = matches!(action, Back | Filter | Quit | Redraw | Help | Open | Copy);
             return unless(stays || action.rows(1).is_some(), "close this page first");
         }
         let writes = action.declaration().writes;
-        if self.info.source == ClusterSource::Files && (writes || matches!(action, Action::Guards | Action::LogIn)) {
+        if self.info.source == ClusterSource::Files
+            && (writes || matches!(action, Action::Guards | Action::LogIn | Action::Logs))
+        {
             return Some("this needs a cluster, and these are saved files".into());
         }
         if writes && self.info.readonly {
@@ -33,6 +40,7 @@ impl State {
             Action::Yaml => unless(self.selected_object().is_some(), "select a node, a rule or a pod first"),
             Action::ShowNodes => unless(
                 matches!(self.selected(), Some(Item::Label(_)))
+                    || self.selected_nodes().next().is_some()
                     || matches!(self.selected_object(), Some(Item::Rule(_) | Item::Node(_))),
                 "select a finding, a rule or a label first",
             ),
@@ -40,7 +48,13 @@ impl State {
                 unless(self.selected_rule().is_some_and(|rule| !rule.deleting), "select a rule first")
             }
             Action::InstallCrd => unless(!self.cluster.feed(Kind::Rules).is_live(), "this cluster has the CRD already"),
-            Action::Cordon => unless(self.selected_nodes().next().is_some(), "select a node first"),
+            Action::Cordon | Action::ShowPods => unless(self.selected_nodes().next().is_some(), "select a node first"),
+            Action::Logs => {
+                unless(self.pod_to_log().is_some(), "select a pod that has a node, or a node with a failing pod, first")
+            }
+            Action::Fix => {
+                unless(self.selected_remedy().is_some(), "select a finding or a node whose fix is one safe write first")
+            }
             Action::Exempt => {
                 unless(self.exemptible().next().is_some(), "select a node that fails an enforcing rule first")
             }

@@ -8,6 +8,7 @@ use crate::console::{
     fuzzy::{self, Match},
     input::Input,
     proposal::Proposal,
+    sheet::{Scroll, Topic},
 };
 use crate::{
     model::{Rule, Str, Time},
@@ -31,7 +32,7 @@ pub struct Dialog {
     pub asked_again: bool,
     pub typed: Input,
     pub mistyped: bool,
-    pub scroll: usize,
+    pub scroll: Scroll,
 }
 
 impl Dialog {
@@ -44,7 +45,7 @@ impl Dialog {
             asked_again: false,
             mistyped: false,
             typed: Input::default(),
-            scroll: 0,
+            scroll: Scroll::default(),
         })
     }
 
@@ -84,6 +85,8 @@ pub enum Pick {
     Context,
     Theme,
     GroupBy(Option<Str>),
+    Column,
+    Page(Topic),
     Text { text: String, origin: Origin, draft: Option<String> },
     File,
     Resolve(Resolution),

@@ -2,18 +2,24 @@
 
 use std::sync::Arc;
 
-use strum::IntoEnumIterator;
-
 use super::{Body, State, overlay::Overlay};
 use crate::{
+    cluster::LogSource,
     console::{
         Question,
         item::Item,
         question::Snapshot,
         sheet::{self, Sheet, Topic},
     },
-    model::{Cluster, Kind},
+    model::{Cluster, Key, Kind, Regarding},
 };
+
+/// What is read from the cluster only while it is on screen.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fetch {
+    Events(Regarding),
+    Log(Key, Option<LogSource>),
+}
 
 impl State {
     /// What the page, the editor's preview or the detail pane is about.
@@ -37,7 +43,7 @@ impl State {
         match (topic, &self.answered) {
             (Topic::Help, _) => Some(sheet::help::sheet(&self.settings.keymap, self.screens.editor().is_some()).into()),
             (Topic::Detail(item), _) if !item.is_object() => {
-                Some(self.view.explain(self, item).unwrap_or_else(sheet::gone).into())
+                Some(self.view.explain(self, item).unwrap_or_else(sheet::gone).addressed(&self.info.destination).into())
             }
             (_, Some((answered, sheet))) if answered == topic => Some(sheet.clone()),
             _ => None,
@@ -48,6 +54,7 @@ impl State {
         Snapshot {
             cluster: self.cluster.clone(),
             trusted_prefixes: self.settings.trusted_prefixes.clone(),
+            destination: self.info.destination.clone(),
             now: self.now(),
         }
     }
@@ -61,9 +68,20 @@ impl State {
         }
     }
 
-    /// Whether the cluster has a kind of object that the answers so far had to do without.
+    /// Whether the cluster has objects that the answers so far had to do without.
     pub(in crate::console) fn learns_from(&self, cluster: &Cluster) -> bool {
-        Kind::iter().any(|kind| cluster.feed(kind).listed && !self.cluster.feed(kind).listed)
+        cluster.parts_read() != self.cluster.parts_read()
+    }
+
+    pub(in crate::console) fn fetch(&self) -> Option<Fetch> {
+        Some(match self.topic()? {
+            Topic::Log(pod, source) => Fetch::Log(pod, source),
+            Topic::Events(regarding) => Fetch::Events(regarding),
+            Topic::Detail(Item::Pod(key)) => Fetch::Events(Regarding::pod(&key)),
+            // A node's Events are below the end of the pane.
+            Topic::Detail(Item::Node(name)) if !self.screens.shows_view() => Fetch::Events(Regarding::node(&name)),
+            _ => return None,
+        })
     }
 
     /// Only what is on screen is asked for, and the findings, which the header and the timeline also show.

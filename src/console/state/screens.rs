@@ -1,7 +1,13 @@
 //! What is open over the view, and in which order.
 
-use super::{Editing, overlay::Overlay};
-use crate::console::{input::Input, sheet::Topic};
+use super::{
+    Editing,
+    overlay::{Dialog, Overlay},
+};
+use crate::console::{
+    input::Input,
+    sheet::{Scroll, Topic},
+};
 
 pub enum Screen {
     Editor(Box<Editing>),
@@ -14,8 +20,28 @@ pub enum Screen {
 /// A topic that fills the screen.
 pub struct Page {
     pub topic: Topic,
-    pub scroll: usize,
+    pub scroll: Scroll,
     pub filter: Input,
+    /// It is a log whose end is in view, and so goes on taking new lines.
+    pub follows: bool,
+    /// The dialog that it was opened from, and that comes back when it closes.
+    pub dialog: Option<Box<Dialog>>,
+}
+
+impl Page {
+    pub fn new(topic: Topic) -> Self {
+        Self {
+            follows: matches!(topic, Topic::Log(..)),
+            topic,
+            scroll: Scroll::default(),
+            filter: Input::default(),
+            dialog: None,
+        }
+    }
+
+    pub fn is_paused_log(&self) -> bool {
+        matches!(self.topic, Topic::Log(..)) && !self.follows
+    }
 }
 
 /// What fills the space between the header and the footer.
@@ -64,8 +90,10 @@ impl Screens {
 
     /// Goes back by one page.
     pub fn close_page(&mut self) {
-        if let Some(at) = self.0.iter().rposition(|screen| matches!(screen, Screen::Page(_))) {
-            self.0.remove(at);
+        if let Some(at) = self.0.iter().rposition(|screen| matches!(screen, Screen::Page(_)))
+            && let Screen::Page(Page { dialog: Some(dialog), .. }) = self.0.remove(at)
+        {
+            self.open(Overlay::Dialog(dialog));
         }
     }
 

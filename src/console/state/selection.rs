@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use super::{Cursor, State};
 use crate::{
-    analysis::FindingId,
-    console::{Action, fleet::NodeRow, item::Item},
+    analysis::{FindingId, Remedy},
+    console::{
+        Action,
+        fleet::NodeRow,
+        item::Item,
+        sheet::{Sheet, Topic},
+    },
     gate::Standing,
-    model::{Node, Rule, Str, Taint},
-    report::FindingReport,
+    model::{Key, Node, Regarding, Rule, Str, Taint},
+    report::{FindingReport, Link},
 };
 
 impl State {
@@ -61,6 +66,56 @@ impl State {
     pub(in crate::console) fn selected_rule(&self) -> Option<&Arc<Rule>> {
         let Item::Rule(name) = self.selected_object()? else { return None };
         self.cluster.rules.get(&name)
+    }
+
+    fn selected_finding(&self) -> Option<&FindingReport> {
+        let Item::Finding(id) = self.selected()? else { return None };
+        self.finding(id)
+    }
+
+    /// The sheet that was worked out for the selected object, and not for one before it.
+    fn selected_sheet(&self) -> Option<&Sheet> {
+        let (Topic::Detail(item), sheet) = self.answered.as_ref()? else { return None };
+        (Some(item) == self.selected_object().as_ref()).then_some(sheet)
+    }
+
+    pub(in crate::console) fn selected_remedy(&self) -> Option<&Remedy> {
+        match self.selected_finding() {
+            Some(finding) => finding.remedy.as_ref(),
+            None => self.selected_sheet()?.remedy.as_ref(),
+        }
+    }
+
+    /// The pod on the page's marked row, the selected one, or the one that the selection points to.
+    pub(in crate::console) fn pod_to_log(&self) -> Option<Key> {
+        if let Some(Topic::Log(pod, _)) = self.screens.page().map(|page| &page.topic) {
+            return Some(pod.clone());
+        }
+        let marked = if let Some(Link::Pod(key)) = &self.marked_link { Some(key) } else { None };
+        let selected = if let Some(Item::Pod(key)) = self.selected() { Some(key) } else { None };
+        let of_finding = self.selected_finding().into_iter().flat_map(|finding| finding.pods.iter().take(3));
+        let suspect = self.selected_sheet().and_then(|sheet| sheet.suspect.as_ref());
+        let on_node = self.selected_nodes().take(1).flat_map(|row| self.cluster.pods.on_node(&row.node.name));
+        let unready = on_node.filter(|pod| pod.is_live() && !pod.ready).map(|pod| &pod.key);
+        let has_a_node = |key: &&Key| self.cluster.pods.get(key).is_some_and(|pod| pod.node.is_some());
+        selected.into_iter().chain(marked).chain(of_finding).chain(suspect).chain(unready).find(has_a_node).cloned()
+    }
+
+    /// Whose Events to show. With nothing selected, every node's.
+    pub(in crate::console) fn selected_for_events(&self) -> Regarding {
+        let of_finding = self.selected_finding().and_then(|finding| {
+            let waiting = finding.waiting.iter().flat_map(|waiting| &waiting.pods).filter(|_| finding.nodes.is_empty());
+            finding.pods.iter().chain(waiting).next()
+        });
+        match (self.selected_object(), of_finding, &self.marked_link, self.screens.page().map(|page| &page.topic)) {
+            (.., Some(Topic::Log(key, _))) | (_, Some(key), ..) | (None, _, Some(Link::Pod(key)), _) => {
+                Regarding::pod(key)
+            }
+            (Some(Item::Pod(key)), ..) => Regarding::pod(&key),
+            (None, _, Some(Link::Node(name)), _) => Regarding::node(name),
+            (Some(Item::Node(name)), ..) => Regarding::node(&name),
+            _ => self.selected_nodes().next().map_or_else(Regarding::every_node, |row| Regarding::node(&row.node.name)),
+        }
     }
 
     /// Marks count only where they can be seen.

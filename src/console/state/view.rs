@@ -118,13 +118,28 @@ pub trait View: Sync {
 
 pub fn object_hints(selected: Option<&Item>) -> Vec<Action> {
     use Action::{
-        BlastRadius, Copy, Cordon, DeleteRule, Edit, Enforce, Exempt, Mark, NewRule, RemoveLabel, RemoveTaint,
-        ShowNodes, Sort, Vouch, Yaml,
+        BlastRadius, Copy, Cordon, DeleteRule, Describe, Edit, Enforce, Exempt, Fix, Logs, Lose, Mark, NewRule,
+        RemoveLabel, RemoveTaint, ShowNodes, ShowPods, Sort, Vouch, Yaml,
     };
     match selected {
         Some(Item::Rule(_)) => vec![Enforce, BlastRadius, Edit, NewRule, ShowNodes, Yaml, DeleteRule],
-        Some(Item::Node(_)) => vec![Yaml, Exempt, RemoveTaint, Vouch, RemoveLabel, Mark, Cordon, Sort, Copy],
-        Some(_) => vec![Copy, Yaml],
+        Some(Item::Node(_)) => vec![
+            Fix,
+            Logs,
+            Describe,
+            Yaml,
+            Exempt,
+            RemoveTaint,
+            Vouch,
+            RemoveLabel,
+            Mark,
+            Cordon,
+            ShowPods,
+            Lose,
+            Sort,
+            Copy,
+        ],
+        Some(_) => vec![Logs, Describe, Copy, Yaml],
         None => vec![NewRule],
     }
 }

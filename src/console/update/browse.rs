@@ -1,8 +1,6 @@
 //! Moving about, and looking at things.
 
-use std::collections::BTreeMap;
-
-use super::{edit, propose};
+use super::{edit, offer, propose};
 use crate::{
     analysis::Scenario,
     console::{
@@ -18,9 +16,9 @@ use crate::{
             Screen,
             overlay::{Choice, Pick, Picker},
         },
-        views::nodes,
+        views::{nodes, pods},
     },
-    model::{Str, count, printable, printable_lines},
+    model::{Regarding, printable, printable_lines},
     report::Tone,
 };
 
@@ -38,7 +36,11 @@ pub fn act(state: &mut State, action: Action) -> Effects {
     if let Some(rows) = action.rows(if state.screens.shows_view() { regions.list_rows() } else { regions.sheet_rows() })
     {
         match state.screens.page_mut() {
-            Some(page) => page.scroll = page.scroll.saturating_add_signed(rows),
+            Some(page) => {
+                page.scroll.step(rows, &state.wrapped.lines, regions.sheet_rows());
+                page.follows &= page.scroll.is_at_end(&state.wrapped.lines, regions.sheet_rows());
+                state.marked_link = page.scroll.link(&state.wrapped.lines, regions.sheet_rows()).cloned();
+            }
             None => state.select(state.tab.cursor.index.saturating_add_signed(rows)),
         }
         return vec![];
@@ -47,11 +49,17 @@ pub fn act(state: &mut State, action: Action) -> Effects {
         Action::Show(name) => show_beside(state, name, 0),
         Action::NextView => show_beside(state, state.view.name(), 1),
         Action::PreviousView => show_beside(state, state.view.name(), state.views.len() - 1),
-        Action::Open => {
-            if let Some(item) = state.selected() {
-                state.open_page(Topic::Detail(item.clone()));
-            }
-        }
+        Action::Open => match (state.marked_link.take(), state.selected()) {
+            (Some(link), _) => state.open_page(link.into()),
+            (None, Some(item)) => state.open_page(Topic::Detail(item.clone())),
+            (None, None) => {}
+        },
+        Action::ShowPods => pods::show_for_selection(state),
+        Action::Logs => offer::logs(state),
+        Action::Describe => state.open_page(Topic::Events(state.selected_for_events())),
+        Action::Events => state.open_page(Topic::Events(Regarding::every_node())),
+        Action::Lose => offer::losses(state),
+        Action::Column => offer::columns(state),
         Action::Back => back(state),
         Action::Filter => state.screens.open(Screen::Filter),
         Action::ShowNodes => nodes::show_for_selection(state),
@@ -68,7 +76,7 @@ pub fn act(state: &mut State, action: Action) -> Effects {
             }
         }
         Action::Copy => return copy(state),
-        Action::GroupMap => offer_groups(state),
+        Action::GroupMap => offer::groups(state),
         Action::TogglePane => state.pane_shown = !state.pane_shown,
         Action::Guards => {
             state.open_page(Topic::Guards { probe: None });
@@ -120,7 +128,7 @@ fn back(state: &mut State) {
         *state.filter_mut() = Input::default();
     } else if state.screens.page().is_some() {
         state.screens.close_page();
-        state.wrapped = Wrapped::default();
+        (state.wrapped, state.marked_link) = (Wrapped::default(), None);
     } else {
         state.marks.clear();
     }
@@ -150,19 +158,4 @@ fn copy(state: &mut State) -> Effects {
 pub fn copy_text(state: &mut State, what: &str, text: &str) -> Effects {
     state.say(Tone::Good, format!("sent {what} to the terminal's clipboard"));
     vec![Effect::Copy(printable_lines(text))]
-}
-
-fn offer_groups(state: &mut State) {
-    let mut keys: BTreeMap<&Str, foldhash::HashSet<&Str>> = BTreeMap::new();
-    for (key, value) in state.cluster.nodes.values().flat_map(|node| node.labels.iter()) {
-        keys.entry(key).or_default().insert(value);
-    }
-    let mut keys: Vec<_> = keys.into_iter().map(|(key, values)| (key, values.len())).collect();
-    // A label with one value, or with one for each node, makes a poor map.
-    keys.sort_by_key(|(_, values)| !(2..=30).contains(values));
-    let keys = keys
-        .into_iter()
-        .map(|(key, values)| Choice::new(key.as_str(), count(values, "value"), Pick::GroupBy(Some(key.clone()))));
-    let choices = [Choice::new("(pool)", "each provider's own label", Pick::GroupBy(None))].into_iter().chain(keys);
-    state.screens.open(Picker::open("Group the map by", choices.collect()));
 }

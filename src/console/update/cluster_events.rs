@@ -48,6 +48,8 @@ pub fn answer(state: &mut State, answer: Answer) -> Effects {
     match answer {
         Answer::Findings(findings) => {
             let effects = new_findings(state.findings.as_ref().unwrap_or(&IndexMap::new()), &findings);
+            let touched = state.fleet.hear_of(findings.values().map(|report| &report.finding), state.now());
+            follow(state, &touched);
             state.findings = Some(findings);
             return effects;
         }

@@ -155,6 +155,11 @@ pub fn act(state: &mut State, action: Action) -> Effects {
         Action::Save => save::ask_where(state),
         Action::Apply => effects.extend(apply(state)),
         Action::Help => state.open_page(Topic::Help),
+        Action::Open => {
+            if let Some(preview) = editing.topic() {
+                state.open_page(preview);
+            }
+        }
         Action::Back if editing.editor.dismiss() => {}
         Action::Back | Action::Quit if editing.editor.is_modified() && std::mem::take(&mut editing.unkept) => {
             state.say(

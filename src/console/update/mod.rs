@@ -4,6 +4,7 @@ mod browse;
 mod cluster_events;
 mod edit;
 mod keys;
+mod offer;
 mod overlay;
 mod propose;
 mod save;
@@ -14,9 +15,9 @@ use ratatui::layout::Size;
 
 use super::{
     Hosting, State,
-    draw::{Regions, dialog_overflow},
+    draw::{Regions, dialog_body},
     message::{Effect, Effects, Message},
-    sheet::Sheet,
+    sheet::{Scroll, Sheet, Topic},
     state::{
         Body,
         overlay::{Choice, Overlay, Pick, Picker, Purpose},
@@ -57,6 +58,7 @@ pub fn update(state: &mut State, message: Message) -> Effects {
             state.say(Tone::Bad, cause);
         }
         Message::Version(version) => state.version = version,
+        Message::Right(right, granted) => _ = state.rights.insert(right, granted),
         Message::Performed(proposal, outcome) => return propose::performed(state, proposal, outcome),
         Message::Checked(rule, verdict) => edit::checked(state, rule, verdict),
         Message::Contexts(names) => {
@@ -100,8 +102,9 @@ pub fn settle(state: &mut State) -> Effects {
         Body::Editor(_) => true,
         Body::Page(_) => false,
     };
-    let topic = state.topic();
-    let sheet = match topic.as_ref().map(|topic| state.sheet(topic)) {
+    let sheet = state.topic().map(|topic| state.sheet(&topic));
+    let is_loaded = matches!(sheet, Some(Some(_)));
+    let sheet = match sheet {
         Some(Some(sheet)) => sheet,
         Some(None) if keeps_text => state.wrapped.sheet.clone(),
         Some(None) => Sheet::note("", "Loading…", Tone::Quiet).into(),
@@ -109,16 +112,26 @@ pub fn settle(state: &mut State) -> Effects {
     };
     let filter = state.screens.page().map_or("", |page| page.filter.text());
     state.wrapped.set(sheet, regions.sheet_width(), filter);
-    let last = state.wrapped.lines.len().saturating_sub(regions.sheet_rows());
+    let (lines, height) = (&state.wrapped.lines, regions.sheet_rows());
+    state.marked_link = None;
     if let Some(page) = state.screens.page_mut() {
-        page.scroll = page.scroll.min(last);
+        if page.follows {
+            page.scroll = Scroll::END;
+        }
+        page.follows |= !is_loaded && page.is_paused_log();
+        // While the sheet is on its way, the place in it is kept.
+        if is_loaded || page.follows {
+            page.scroll.settle(lines, height);
+            page.follows = matches!(page.topic, Topic::Log(..)) && page.scroll.is_at_end(lines, height);
+            state.marked_link = page.scroll.link(lines, height).cloned();
+        }
     } else if let Some(editing) = state.screens.editor_mut() {
-        editing.scroll = editing.scroll.min(last);
+        editing.scroll = editing.scroll.min(lines.len().saturating_sub(height));
     }
     if let Some(Overlay::Dialog(dialog)) = state.screens.overlay() {
-        let last = dialog_overflow(state, dialog);
+        let (lines, height) = dialog_body(state, dialog);
         if let Some(Overlay::Dialog(dialog)) = state.screens.overlay_mut() {
-            dialog.scroll = dialog.scroll.min(last);
+            dialog.scroll.settle(&lines, height);
         }
     }
     effects

@@ -6,11 +6,12 @@ use super::{browse, edit, propose, save};
 use crate::{
     console::{
         Action, State,
+        draw::dialog_body,
         editor::Overwrite,
         message::{Effect, Effects},
         proposal::Departure,
         state::overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
-        views::overview::Overview,
+        views::{nodes::Nodes, overview::Overview},
     },
     model::parse_span,
     ops::Write,
@@ -28,6 +29,14 @@ pub fn act(state: &mut State, action: Action) -> Effects {
 }
 
 fn in_dialog(state: &mut State, mut dialog: Box<Dialog>, action: Action) -> Effects {
+    let (lines, height) = dialog_body(state, &dialog);
+    if let (Action::Accept, "", Some(link)) = (action, dialog.typed.text(), dialog.scroll.link(&lines, height)) {
+        state.open_page(link.clone().into());
+        if let Some(page) = state.screens.page_mut() {
+            page.dialog = Some(dialog);
+        }
+        return vec![];
+    }
     let confirms = match dialog.confirm_text() {
         Some(name) => action == Action::Accept && *name == dialog.typed.text().trim(),
         None => action == Action::Yes,
@@ -45,7 +54,7 @@ fn in_dialog(state: &mut State, mut dialog: Box<Dialog>, action: Action) -> Effe
             proposal.switch_option();
             dialog = Dialog::open(proposal);
         }
-        None => dialog.scroll = dialog.scroll.saturating_add_signed(action.rows(10).unwrap_or(0)),
+        None => dialog.scroll.step(action.rows(10).unwrap_or(0), &lines, height),
     }
     state.screens.open(Overlay::Dialog(dialog));
     vec![]
@@ -74,6 +83,15 @@ fn picked(state: &mut State, Choice { name, pick, .. }: Choice) -> Effects {
             state.fleet.regroup(label);
             state.show(&Overview);
         }
+        Pick::Column => {
+            let columns = &mut state.settings.label_columns;
+            match columns.iter().position(|key| *key == *name) {
+                Some(at) => _ = columns.remove(at),
+                None => columns.push(name.into()),
+            }
+            state.show(&Nodes);
+        }
+        Pick::Page(topic) => state.open_page(topic),
         Pick::Text { text, origin, draft } => edit::start(state, text, origin, draft),
         Pick::File => state.screens.open(Prompt::open(Purpose::Open, "")),
         Pick::Resolve(resolution) => return save::resolve(state, resolution),

@@ -33,6 +33,7 @@ pub fn act(state: &mut State, action: Action) -> Effects {
         }),
         Action::DeleteRule => rule.map(Write::Delete),
         Action::ResumeReplacement => replace::unfinished(&state.cluster).into_iter().next().map(Write::Resume),
+        Action::Fix => state.selected_remedy().cloned().map(Write::Remedy),
         Action::InstallCrd => Some(Write::InstallCrd),
         Action::Cordon => {
             let on = nodes().any(|node| !node.cordoned);

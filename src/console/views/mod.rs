@@ -1,9 +1,10 @@
 //! One file a view, with its rows, questions, keys and drawing.
 
+mod gates;
 mod labels;
 pub mod nodes;
 pub mod overview;
-mod pods;
+pub mod pods;
 pub mod rules;
 mod timeline;
 

@@ -21,12 +21,12 @@ use crate::{
         },
     },
     gate::{Standing, checks},
-    model::{Effect, READINESS_PREFIX, Str, age},
+    model::{Effect, Kind, Node, NodeState, READINESS_PREFIX, Str, age},
 };
 
 /// Each with the order that puts an arrow beside its title.
-const COLUMNS: [(Column, Option<SortBy>); 11] = [
-    (Column::names("NAME", 48), Some(SortBy::Name)),
+const COLUMNS: [(Column, Option<SortBy>); 13] = [
+    (Column::hosts("NAME", 48), Some(SortBy::Name)),
     (Column::new("STATE", 1, 24), Some(SortBy::State)),
     (Column::new("HELD BY", 2, 18), None),
     (Column::new("FOR", 3, 5), Some(SortBy::For)),
@@ -34,10 +34,15 @@ const COLUMNS: [(Column, Option<SortBy>); 11] = [
     (Column::new("TAINTS", 5, 18), None),
     (Column::new("POOL", 6, 12), Some(SortBy::Pool)),
     (Column::new("ZONE", 7, 14), Some(SortBy::Zone)),
+    (Column::new("CPU", 8, 4), None),
+    (Column::new("MEM", 8, 4), None),
     (Column::new("AGE", 8, 5), Some(SortBy::Age)),
     (Column::new("VERSION", 9, 10), Some(SortBy::Version)),
     (Column::new("LABELS", 10, 20), None),
 ];
+
+/// The columns of labels come after this many, and get room right after the state.
+const BEFORE_LABELS: usize = 4;
 
 pub struct Nodes;
 
@@ -121,7 +126,19 @@ impl View for Nodes {
                 }
                 column
             });
-            let row = |index: usize| Some(cells(state, list.rows.get(index)?));
+            let labels = &state.settings.label_columns;
+            let mut columns = Vec::from(columns);
+            let titles = labels.iter().map(|key| Column::titled(without_domain(key).to_uppercase(), 1, 20));
+            columns.splice(BEFORE_LABELS..BEFORE_LABELS, titles);
+            let row = |index: usize| {
+                let row = list.rows.get(index)?;
+                let value = |key: &Str| {
+                    state.settings.theme.span(Ink::Text, row.node.labels.get(key).map_or("", Str::as_str)).into()
+                };
+                let mut cells = Vec::from(cells(state, row));
+                cells.splice(BEFORE_LABELS..BEFORE_LABELS, labels.iter().map(value));
+                Some(cells)
+            };
             Table::new(columns, window(state, areas.list), row).draw(state, frame, areas.list);
         } else if let Some(mistake) = &list.filter.mistake {
             panel::notice(state, frame, areas.body, Ink::Warning, &format!("That is not a label selector: {mistake}"));
@@ -141,6 +158,7 @@ pub fn show_for_selection(state: &mut State) {
         (Some(Item::Finding(id)), _) if state.selected_nodes().next().is_some() => {
             state.finding(id).map(|finding| named(finding.kind().name(), &finding.nodes))
         }
+        (Some(item @ Item::Other(_)), None) => state.view.nodes_of(state, item).map(|nodes| named("held", nodes)),
         (Some(Item::Label(key)), _) => Some(Scope::Label(key.clone())),
         (_, Some(Item::Rule(name))) => Some(Scope::Rule(name)),
         (_, Some(Item::Node(name))) => Some(named(&name, std::slice::from_ref(&name))),
@@ -242,9 +260,14 @@ impl NodeList {
             Scope::Label(key) => node.labels.contains(key),
             Scope::Named { nodes, .. } => nodes.contains(&node.name),
         });
-        let states = [row.health.word(), if node.cordoned { "cordoned" } else { "" }];
+        let states =
+            [Some(row.health), (row.state == NodeState::Held).then_some(NodeHealth::Held)].into_iter().flatten();
+        let states = states.chain(other_states(row)).map(|health| -> &str { health.word() });
         let names = [&node.name, &node.software.kubelet_version].into_iter().chain(node.pool()).chain(node.zone());
-        let names = names.chain(row.holders().map(|rule| &rule.name)).chain(node.taints.iter().map(|taint| &taint.key));
+        let names = names
+            .chain(row.holders().map(|rule| &rule.name))
+            .chain(&row.gates)
+            .chain(node.taints.iter().map(|taint| &taint.key));
         let unmet = row.verdicts.iter().flat_map(|verdict| verdict.unmet_conditions());
         in_scope
             && self.filter.selector.as_ref().is_none_or(|selector| selector.matches(&node.labels))
@@ -267,16 +290,36 @@ impl NodeList {
     }
 }
 
-fn cells(state: &State, row: &NodeRow) -> [Line<'static>; 11] {
+/// What else is true of it, beside its health.
+fn other_states(row: &NodeRow) -> impl Iterator<Item = NodeHealth> {
+    let states = [
+        (row.health == NodeHealth::Joining && row.state == NodeState::Held, NodeHealth::Held),
+        (!row.node.is_ready(), NodeHealth::NotReady),
+        (row.node.cordoned, NodeHealth::Cordoned),
+    ];
+    states.into_iter().filter(|(is, health)| *is && *health != row.health).map(|(_, health)| health)
+}
+
+/// How much of what the node offers its pods have requested. Empty unless they were all read.
+fn requested(state: &State, node: &Node, resource: &str) -> Line<'static> {
+    let (resource, cluster) = (Str::from(resource), &state.cluster);
+    let offered = node.allocatable.get(&resource).map_or(0, |amount| i128::from(amount.0));
+    if offered <= 0 || !cluster.feed(Kind::Pods).listed {
+        return Line::default();
+    }
+    let percent = cluster.pods.node_pods(&node.name).map_or(0, |pods| pods.requested(&resource)) * 100 / offered;
+    state.settings.theme.span(if percent >= 90 { Ink::Warning } else { Ink::Quiet }, format!("{percent:>3}%")).into()
+}
+
+fn cells(state: &State, row: &NodeRow) -> [Line<'static>; 13] {
     let (theme, node, now) = (&state.settings.theme, &row.node, state.now());
     let quiet = |text: Option<&Str>| theme.span(Ink::Quiet, text.map_or("", Str::as_str)).into();
     let mut name = Line::from(theme.span(Ink::Strong, &node.name));
     name.extend((!row.flags.is_empty()).then(|| theme.span(Ink::Bad, " ⚑")));
 
     let (shape, ink) = look(row.health);
-    let also = [(!node.is_ready(), NodeHealth::NotReady), (node.cordoned, NodeHealth::Cordoned)];
-    let also = also.into_iter().filter(|(is, health)| *is && *health != row.health).map(|(_, health)| health);
-    let states = also.map(|health| theme.span(look(health).1, health.word()));
+    let ink_of = |health| if row.health == NodeHealth::Joining { ink } else { look(health).1 };
+    let states = other_states(row).map(|health| theme.span(ink_of(health), health.word()));
 
     let verdicts = row.verdicts.iter().filter_map(|verdict| {
         let name = &verdict.rule.name;
@@ -314,12 +357,24 @@ fn cells(state: &State, row: &NodeRow) -> [Line<'static>; 11] {
         _ => (met > 0).then(|| format!("{met} met")),
     };
 
+    let faults = node.conditions.iter().filter(|condition| {
+        let is_fault = condition.kind == "Ready" && !node.is_ready()
+            || state.cluster.knowledge.is_fault(&condition.kind, &condition.status);
+        is_fault && !seen.contains(&condition.kind)
+    });
+    let faults = faults.map(|condition| {
+        theme.span(ink_of(NodeHealth::Failing), format!("{}={}", without_domain(&condition.kind), condition.status))
+    });
+
     let mut taints: Vec<_> = node.taints.iter().collect();
-    taints.sort_by_key(|taint| !taint.is_readiness());
+    taints.sort_by_key(|taint| !state.cluster.is_gate(taint));
     let taints = taints.into_iter().map(|taint| {
         let key = taint.key.strip_prefix(READINESS_PREFIX).unwrap_or(&taint.key);
         let effect = if taint.effect == Effect::NoSchedule { String::new() } else { format!(":{}", taint.effect) };
-        theme.span(if taint.is_readiness() { Ink::Warning } else { Ink::Text }, format!("{key}{effect}"))
+        theme.span(
+            if state.cluster.is_gate(taint) { ink_of(NodeHealth::Tainted) } else { Ink::Text },
+            format!("{key}{effect}"),
+        )
     });
     // The labels that every node has say little, and the detail pane lists them.
     let is_common = |key: &str| {
@@ -337,12 +392,14 @@ fn cells(state: &State, row: &NodeRow) -> [Line<'static>; 11] {
     [
         name,
         joined([theme.span(ink, format!("{shape} {}", row.health.word()))].into_iter().chain(states)),
-        joined(verdicts),
+        joined(verdicts.chain(row.gates.iter().map(|gate| theme.span(ink, gate)))),
         theme.span(Ink::Text, row.held_since.map(|since| since.age(now)).unwrap_or_default()).into(),
-        joined(unmet.chain(met.map(|met| theme.span(Ink::Quiet, met)))),
+        joined(unmet.chain(faults).chain(met.map(|met| theme.span(Ink::Quiet, met)))),
         joined(taints),
         quiet(node.pool()),
         quiet(node.zone()),
+        requested(state, node, "cpu"),
+        requested(state, node, "memory"),
         theme.span(Ink::Quiet, node.created.map(|at| age(now - at)).unwrap_or_default()).into(),
         quiet(Some(&node.software.kubelet_version)),
         joined(labels),

@@ -11,8 +11,9 @@ use ratatui::{
     text::Line,
 };
 
-use super::{rules, timeline};
+use super::{gates, rules, timeline};
 use crate::{
+    analysis::knows_the_rules,
     console::{
         Action, Question, State, View,
         action::ViewName,
@@ -51,7 +52,11 @@ impl View for Overview {
     }
 
     fn questions(&self) -> Vec<Question> {
-        vec![Question::survey::<rules::DryRuns>(), Question::survey::<map::Bootstrap>()]
+        vec![
+            Question::survey::<rules::DryRuns>(),
+            Question::survey::<gates::Gates>(),
+            Question::survey::<map::Bootstrap>(),
+        ]
     }
 
     fn refresh(&self, state: &mut State) {
@@ -65,7 +70,7 @@ impl View for Overview {
     }
 
     fn explain(&self, state: &State, item: &Item) -> Option<Sheet> {
-        let Item::Finding(id) = item else { return None };
+        let Item::Finding(id) = item else { return gates::explain(state, item) };
         Some(match state.finding(id) {
             Some(finding) => sheet::finding(finding, state.now()),
             None => Sheet::note("Resolved", "This finding no longer holds.", Tone::Good),
@@ -74,24 +79,44 @@ impl View for Overview {
 
     fn object_of(&self, state: &State, item: &Item) -> Option<Item> {
         let Item::Finding(id) = item else { return None };
-        id.rule.clone().map(Item::Rule).or_else(|| state.finding(id)?.nodes.first().cloned().map(Item::Node))
+        id.rule.clone().map(Item::Rule).or_else(|| {
+            let finding = state.finding(id)?;
+            let waiting = || Some(Item::Pod(finding.waiting.first()?.pods.first()?.clone()));
+            finding.nodes.first().cloned().map(Item::Node).or_else(waiting)
+        })
     }
 
     fn nodes_of<'a>(&self, state: &'a State, item: &Item) -> Option<&'a [Str]> {
-        let Item::Finding(id) = item else { return None };
+        let Item::Finding(id) = item else { return Some(&gates::of(state, item)?.held) };
         Some(&state.finding(id)?.nodes)
     }
 
     fn hints(&self, state: &State) -> Vec<Action> {
-        use Action::{BlastRadius, Copy, Edit, Exempt, NewRule, RemoveLabel, RemoveTaint, ShowNodes, Vouch};
+        use Action::{
+            BlastRadius, Copy, Describe, Edit, Exempt, Fix, Logs, NewRule, RemoveLabel, RemoveTaint, ShowNodes, Vouch,
+        };
         let mut hints = match state.selected() {
             Some(Item::Finding(_)) => {
-                vec![Copy, ShowNodes, Vouch, RemoveLabel, RemoveTaint, BlastRadius, Exempt, Edit, NewRule]
+                vec![
+                    Fix,
+                    Logs,
+                    Copy,
+                    ShowNodes,
+                    Vouch,
+                    RemoveLabel,
+                    RemoveTaint,
+                    Describe,
+                    BlastRadius,
+                    Exempt,
+                    Edit,
+                    NewRule,
+                ]
             }
+            Some(Item::Other(_)) => vec![ShowNodes, Logs, Copy],
             other => object_hints(other),
         };
         if state.screens.shows_view() {
-            hints.push(Action::GroupMap);
+            hints.extend([Action::Lose, Action::GroupMap]);
         }
         hints
     }
@@ -125,8 +150,13 @@ impl View for Overview {
         let area = findings.draw_title(state, frame, "Needs you", filtered.clone().unwrap_or_else(|| all_clear(state)));
         Table::new(COLUMNS, findings.shown, |index| finding(state, index)).draw_without_heading(state, frame, area);
 
+        let title = match (state.cluster.rules.is_empty(), gates::all(state).next()) {
+            (_, None) => "Rules",
+            (true, Some(_)) => "Gates",
+            (false, Some(_)) => "Rules and other gates",
+        };
         let no_rules = missing(state, Kind::Rules).or(filtered).unwrap_or_else(|| (Ink::Text, rules::none_yet(state)));
-        let area = rules.draw_title(state, frame, "Rules", no_rules);
+        let area = rules.draw_title(state, frame, title, no_rules);
         rules::table(state, rules.shown).draw_without_heading(state, frame, area);
 
         map::draw(state, frame, map);
@@ -195,7 +225,11 @@ impl Section {
 
 /// Missing is not zero: with no findings, say what could not be looked at.
 fn all_clear(state: &State) -> (Ink, String) {
-    let unread = [Kind::Pods, Kind::DaemonSets, Kind::Rules].into_iter().find(|kind| !state.cluster.feed(*kind).listed);
+    let is_unread = |kind: &Kind| match kind {
+        Kind::Rules => !knows_the_rules(&state.cluster),
+        _ => !state.cluster.feed(*kind).listed,
+    };
+    let unread = [Kind::Pods, Kind::DaemonSets, Kind::Rules].into_iter().find(is_unread);
     match (&state.findings, unread) {
         (None, _) => (Ink::Quiet, "Looking…".into()),
         (_, Some(kind)) => (Ink::Text, format!("Nothing found, but {} were not read.", kind.resource())),
@@ -206,11 +240,7 @@ fn all_clear(state: &State) -> (Ink, String) {
 fn finding(state: &State, index: usize) -> Option<[Line<'static>; 5]> {
     let Item::Finding(id) = state.tab.items.get(index)? else { return None };
     let (finding, theme) = (state.finding(id)?, &state.settings.theme);
-    let shape = match finding.severity {
-        Severity::Error => "✕",
-        Severity::Warning => "▲",
-        Severity::Info => "·",
-    };
+    let shape = Tone::from(finding.severity).shape();
     let nodes = Some(finding.nodes.len()).filter(|nodes| *nodes > 0).map(|nodes| count(nodes, "node"));
     let cells = [
         theme.span(finding.severity, format!("{shape} {}", finding.kind())),

@@ -1,24 +1,25 @@
-//! Pending pods, by workload.
+//! Pending pods, by workload; or every pod of some nodes.
 
 use indexmap::IndexMap;
 use ratatui::{Frame, text::Line};
 
 use crate::{
     console::{
-        Question, State, View,
+        Action, Question, State, View,
         action::ViewName,
         filter::Filter,
         item::Item,
+        message::Effects,
         question::{Snapshot, Survey},
-        state::Areas,
+        state::{Areas, Tab},
         theme::Ink,
         widgets::{
             panel,
             table::{Column, Table, window},
         },
     },
-    model::{Kind, Str, Time, age, count},
-    report::{PendingReport, pending_reports},
+    model::{Kind, Str, Time, age, count, some_of},
+    report::{PendingReport, Tone, pending_reports, pod_state},
 };
 
 /// How many of a workload's Pending pods get a row of their own. The filter finds the others.
@@ -31,6 +32,38 @@ const COLUMNS: [Column; 5] = [
     Column::new("FOR", 4, 5),
     Column::new("CAUSE", 1, 40),
 ];
+
+const ON_NODES: [Column; 5] = [
+    Column::names("POD", 40),
+    Column::new("NAMESPACE", 2, 14),
+    Column::new("NODE", 4, 20),
+    Column::new("AGE", 3, 5),
+    Column::new("STATE", 1, 24),
+];
+/// The list is made anew for every frame.
+const MOST_NODES: usize = 100;
+
+/// The nodes whose pods are listed in place of the Pending ones.
+#[derive(Default)]
+struct OnNodes(Vec<Str>);
+
+fn on_nodes(state: &State) -> &[Str] {
+    state.kept.get().map_or(&[], |OnNodes(nodes)| nodes)
+}
+
+/// Opens this view on the pods of the nodes that the selection is about.
+pub fn show_for_selection(state: &mut State) {
+    let nodes: Vec<_> = state.selected_nodes().map(|row| row.node.name.clone()).collect();
+    if nodes.len() > MOST_NODES {
+        return state.say(
+            Tone::Warning,
+            format!("that is {} nodes; mark at most {MOST_NODES} to list their pods", nodes.len()),
+        );
+    }
+    state.show(&Pods);
+    state.tab = Tab::default();
+    state.kept.put(Box::new(OnNodes(nodes)));
+}
 
 /// By the workload's kind, namespace and name.
 struct Pending(IndexMap<Str, PendingReport>);
@@ -59,10 +92,22 @@ impl View for Pods {
     }
 
     fn refresh(&self, state: &mut State) {
-        let Some(Pending(workloads)) = state.kept.get() else { return };
         let filter = Filter::words(state.tab.filter.text());
+        if let nodes @ [_, ..] = on_nodes(state) {
+            let mut pods: Vec<_> = nodes.iter().flat_map(|node| state.cluster.pods.on_node(node)).collect();
+            pods.retain(|pod| filter.admits(|text| *text = format!("{} {}", pod.key, pod_state(pod).0)));
+            pods.sort_by_key(|pod| (pod.is_finished(), pod.ready));
+            state.tab.items = pods.into_iter().map(|pod| Item::Pod(pod.key.clone())).collect();
+            return;
+        }
         state.tab.items.clear();
-        for (key, PendingReport { workload, cause, pods, .. }) in workloads {
+        let Some(Pending(workloads)) = state.kept.get() else { return };
+        let is_wanted = |pending: &PendingReport| {
+            state.settings.namespace.as_ref().is_none_or(|only| *only == pending.workload.key.namespace)
+        };
+        for (key, PendingReport { workload, cause, pods, .. }) in
+            workloads.iter().filter(|(_, pending)| is_wanted(pending))
+        {
             let pods =
                 pods.iter().filter(|pod| filter.admits(|text| *text = format!("{} {workload} {cause}", pod.key)));
             let mut pods = pods.take(PODS_LISTED).map(|pod| Item::Pod(pod.key.clone())).peekable();
@@ -78,13 +123,38 @@ impl View for Pods {
         Some(Item::Pod(pending(state, item)?.pods.first()?.key.clone()))
     }
 
+    fn act(&self, state: &mut State, action: Action) -> Option<Effects> {
+        let clears = action == Action::Back && state.screens.shows_view() && state.filter().text().is_empty();
+        (clears && !on_nodes(state).is_empty()).then(|| {
+            state.kept.put(Box::new(OnNodes::default()));
+            state.tab = Tab::default();
+            vec![]
+        })
+    }
+
+    fn narrowing(&self, state: &State, filter: Option<String>) -> Vec<String> {
+        let scope = match on_nodes(state) {
+            [] => state.settings.namespace.as_ref().map(|namespace| format!("in {namespace}")),
+            nodes => Some(format!("on {}", some_of(nodes, 1))),
+        };
+        [filter, scope].into_iter().flatten().collect()
+    }
+
     fn draw(&self, state: &State, frame: &mut Frame, areas: Areas) {
-        if state.row_count() > 0 {
+        if !on_nodes(state).is_empty() && state.row_count() == 0 {
+            panel::no_rows(state, frame, areas.body, "No pod runs there.");
+        } else if !on_nodes(state).is_empty() {
+            let row = |index| scheduled_cells(state, state.tab.items.get(index)?);
+            Table::new(ON_NODES, window(state, areas.list), row).draw(state, frame, areas.list);
+        } else if state.row_count() > 0 {
             let table =
                 Table::new(COLUMNS, window(state, areas.list), |index| cells(state, state.tab.items.get(index)?));
             table.draw(state, frame, areas.list);
         } else if state.kept.get::<Pending>().is_some() {
-            let text = format!("No pod is waiting for a node, of {}.", count(state.cluster.pods.len(), "pod"));
+            let text = match state.settings.namespace.as_ref().or(state.cluster.feed(Kind::Pods).only_in.as_ref()) {
+                Some(namespace) => format!("No pod of {namespace} is waiting for a node."),
+                None => format!("No pod is waiting for a node, of {}.", count(state.cluster.pods.len(), "pod")),
+            };
             panel::no_rows(state, frame, areas.body, &text);
         }
     }
@@ -116,5 +186,20 @@ fn cells(state: &State, item: &Item) -> Option<[Line<'static>; 5]> {
         }
         _ => return None,
     };
+    Some(cells.map(Line::from))
+}
+
+fn scheduled_cells(state: &State, item: &Item) -> Option<[Line<'static>; 5]> {
+    let Item::Pod(key) = item else { return None };
+    let (theme, pod) = (&state.settings.theme, state.cluster.pods.get(key)?);
+    let (text, tone) = pod_state(pod);
+    let node = if on_nodes(state).len() > 1 { pod.node.as_deref() } else { None };
+    let cells = [
+        theme.span(Ink::Strong, &key.name),
+        theme.span(Ink::Quiet, &key.namespace),
+        theme.span(Ink::Quiet, node.unwrap_or_default()),
+        theme.span(Ink::Quiet, pod.created.map(|at| age(state.now() - at)).unwrap_or_default()),
+        theme.span(tone, format!("{} {text}", tone.shape())),
+    ];
     Some(cells.map(Line::from))
 }

@@ -1,10 +1,11 @@
-//! Each rule's progress.
+//! The progress of each rule, and of each other tool's gate that holds a node.
 
 use std::ops::Range;
 
 use foldhash::HashMap;
 use ratatui::{Frame, text::Line};
 
+use super::gates::{self, Gates};
 use crate::{
     analysis::{self, Scenario},
     console::{
@@ -14,9 +15,11 @@ use crate::{
         fleet::{RuleProgress, SAMPLES},
         item::{Item, stance},
         question::{Snapshot, Survey},
+        sheet::Sheet,
         state::Areas,
         theme::Ink,
         widgets::{
+            outage::missing,
             panel::{self, bar, joined, without_domain},
             table::{Column, Table, window},
         },
@@ -53,12 +56,16 @@ impl View for Rules {
         &ViewName { name: "rules", title: "Rules", description: "every rule, with its progress" }
     }
 
-    fn needs(&self) -> &'static [Kind] {
-        &[Kind::Nodes, Kind::Rules]
+    fn questions(&self) -> Vec<Question> {
+        vec![Question::survey::<DryRuns>(), Question::survey::<Gates>()]
     }
 
-    fn questions(&self) -> Vec<Question> {
-        vec![Question::survey::<DryRuns>()]
+    fn explain(&self, state: &State, item: &Item) -> Option<Sheet> {
+        gates::explain(state, item)
+    }
+
+    fn nodes_of<'a>(&self, state: &'a State, item: &Item) -> Option<&'a [Str]> {
+        Some(&gates::of(state, item)?.held)
     }
 
     fn refresh(&self, state: &mut State) {
@@ -68,6 +75,8 @@ impl View for Rules {
     fn draw(&self, state: &State, frame: &mut Frame, areas: Areas) {
         if state.row_count() > 0 {
             table(state, window(state, areas.list)).draw(state, frame, areas.list);
+        } else if let Some((ink, text)) = missing(state, Kind::Rules) {
+            panel::notice(state, frame, areas.body, ink, &text);
         } else {
             panel::no_rows(state, frame, areas.body, &none_yet(state));
         }
@@ -79,17 +88,17 @@ pub fn items(state: &State, filter: &Filter) -> impl Iterator<Item = Item> {
         let conditions = rule.spec.conditions.iter().map(|need| need.kind.as_str());
         filter.admits_parts([&rule.name, stance(rule), &rule.spec.taint.key].into_iter().chain(conditions))
     });
-    rules.map(|rule| Item::Rule(rule.name.clone()))
+    rules.map(|rule| Item::Rule(rule.name.clone())).chain(gates::items(state, filter))
 }
 
 pub fn none_yet(state: &State) -> String {
     format!("There are no rules yet. Press {} to write one.", state.settings.keymap.cue(Action::NewRule))
 }
 
-pub fn table(state: &State, rows: Range<usize>) -> Table<8> {
-    Table::new(COLUMNS, rows, |index| {
-        let Item::Rule(name) = state.tab.items.get(index)? else { return None };
-        Some(cells(state, state.cluster.rules.get(name)?, state.fleet.progress.get(name)?))
+pub fn table(state: &State, rows: Range<usize>) -> Table {
+    Table::new(COLUMNS, rows, |index| match state.tab.items.get(index)? {
+        Item::Rule(name) => Some(cells(state, state.cluster.rules.get(name)?, state.fleet.progress.get(name)?)),
+        other => Some(gates::cells(state, gates::of(state, other)?)),
     })
 }
 

@@ -23,7 +23,7 @@ use crate::{
     report::Remark,
 };
 
-const SUBJECT: Column = Column::names("OF", 28);
+const SUBJECT: Column = Column::hosts("OF", 28);
 const WHAT: Column = Column::new("WHAT", 1, 36);
 const COLUMNS: [Column; 4] = [Column::new("TIME (UTC)", 2, 12), SUBJECT, Column::new("KIND", 3, 9), WHAT];
 const NOTHING_YET: &str = "Nothing has changed since the console opened.";
@@ -107,7 +107,7 @@ impl View for Timeline {
 
     /// An entry opens to its node or rule.
     fn act(&self, state: &mut State, action: Action) -> Option<Effects> {
-        if action != Action::Open {
+        if action != Action::Open || !state.screens.shows_view() {
             return None;
         }
         state.open_page(Topic::Detail(state.selected_object()?));
@@ -148,13 +148,13 @@ pub fn draw_latest(state: &State, frame: &mut Frame, area: Rect) {
     let entries = entries.filter(|entry| !matches!(entry.what, What::Decision(_) | What::Write(_) | What::Finding(_)));
     let rows = entries.take(area.height.into()).map(|entry| {
         let [_, subject, _, what] = cells(theme, entry);
-        (None, [theme.span(Ink::Quiet, age(state.now() - entry.at)).into(), subject, what])
+        (None, vec![theme.span(Ink::Quiet, age(state.now() - entry.at)).into(), subject, what])
     });
     let rows: Vec<_> = rows.collect();
     if rows.is_empty() {
         frame.render_widget(theme.span(Ink::Quiet, format!("  {NOTHING_YET}")), area);
     }
-    let columns = [Column::new("", 2, 5), SUBJECT, WHAT];
+    let columns = vec![Column::new("", 2, 5), SUBJECT, WHAT];
     Table { columns, rows }.draw_without_heading(state, frame, area);
 }
 

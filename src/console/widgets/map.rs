@@ -101,8 +101,7 @@ fn notes(state: &State, width: usize) -> Vec<Line<'static>> {
     let mut lines = vec![Line::default()];
     for health in NodeHealth::iter().filter(|health| state.fleet.counts.of(*health) > 0) {
         let (shape, ink) = look(health);
-        let word = if health == NodeHealth::HeldAtBootstrap { "held at bootstrap" } else { health.word() };
-        let text = format!(" {} {word}  ", state.fleet.counts.of(health));
+        let text = format!(" {} {}  ", state.fleet.counts.of(health), health.word());
         if lines.last().is_some_and(|line| line.width() + text.len() > width + 1) {
             lines.push(Line::default());
         }

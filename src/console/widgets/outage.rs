@@ -13,7 +13,7 @@ pub fn missing(state: &State, kind: Kind) -> Option<(Ink, String)> {
         Some(outage) if outage.cause == Cause::Absent => {
             (Ink::Text, format!("{}{}", outage.message, next_key(state, kind)))
         }
-        _ if feed.listed => return None,
+        _ if feed.listed || feed.only_in.is_some() => return None,
         Some(outage) => (Ink::Bad, format!("{}{}", outage.message, next_key(state, kind))),
         None if feed.progress == 0 => (Ink::Quiet, format!("Loading {resource}…")),
         None => (Ink::Quiet, format!("Loading {resource}… {} so far", feed.progress)),

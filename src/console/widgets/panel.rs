@@ -3,13 +3,15 @@
 use ratatui::{
     Frame,
     layout::{Margin, Rect},
+    style::Modifier,
     text::{Line, Span},
     widgets::Paragraph,
 };
 use unicode_truncate::UnicodeTruncateStr;
+use unicode_width::UnicodeWidthStr;
 
 use crate::{
-    console::{Action, State, Theme, fleet::NodeHealth, input::Input, sheet::wrap, theme::Ink},
+    console::{Action, State, Theme, fleet::NodeHealth, input::Input, sheet::wrap, state::Page, theme::Ink},
     report::{Remark, Tone},
 };
 
@@ -64,31 +66,76 @@ pub fn clip(line: Line<'static>, width: usize) -> Line<'static> {
     spans.into()
 }
 
+/// In a plain row of a table, the cells of a map or a bar have their own colours.
 pub fn remark(theme: &Theme, remark: &Remark) -> Line<'static> {
-    Line::from(vec![theme.span(Ink::Quiet, &remark.label), theme.span(remark.tone, &remark.text)])
+    let ink_of = |shape: char| match shape {
+        _ if remark.hang.is_none() || remark.tone != Tone::Plain => remark.tone.into(),
+        '✕' => Ink::Bad,
+        '▲' => Ink::Warning,
+        '◌' => Ink::Waiting,
+        '●' | '█' => Ink::Good,
+        '░' => Ink::Quiet,
+        _ => Ink::Text,
+    };
+    let (mut line, mut rest) = (Line::from(theme.span(Ink::Quiet, &remark.label)), remark.text.as_str());
+    while let Some(ink) = rest.chars().next().map(ink_of) {
+        let run;
+        (run, rest) = rest.split_at(rest.find(|shape| ink_of(shape) != ink).unwrap_or(rest.len()));
+        line.push_span(theme.span(ink, run));
+    }
+    line
+}
+
+/// Marks the selected row. `line` includes its gutter.
+pub fn highlight(theme: &Theme, frame: &mut Frame, line: Rect) {
+    frame.render_widget(theme.span(Ink::Accent, "▸"), line);
+    let style = theme.style(Ink::Selection);
+    // Reversing cells of many colours would make a patchwork.
+    let under = if style.add_modifier.contains(Modifier::REVERSED) { theme.blank() } else { style };
+    frame.buffer_mut().set_style(line, under.patch(style));
 }
 
 /// The state's wrapped sheet, from line `scroll` on.
 pub fn sheet(state: &State, frame: &mut Frame, panel: Rect, scroll: usize) {
     let (theme, wrapped) = (&state.settings.theme, &state.wrapped);
     let (rows, lines) = (usize::from(content(panel).height), wrapped.lines.len());
-    let is_pane = state.screens.shows_view();
+    let (is_pane, scroll) = (state.screens.shows_view(), scroll.min(lines.saturating_sub(rows)));
     let note = if lines <= rows {
         String::new()
     } else if is_pane {
         format!("{} for {} more", state.settings.keymap.cue(Action::Open), lines - rows)
+    } else if state.screens.page().is_some_and(Page::is_paused_log) {
+        format!("paused; {} follows", state.settings.keymap.cue(Action::Bottom))
     } else {
         format!("{}-{} of {lines}", scroll + 1, scroll + rows)
     };
     let area = title(theme, frame, panel, &wrapped.sheet.title, &note);
     let line = |line| if wrapped.sheet.is_yaml { yaml(theme, line) } else { remark(theme, line) };
     // A pane cannot scroll, so it leaves out the last of the evidence rather than the fix.
-    let fix = if is_pane { wrapped.lines.iter().position(|line| line.label.trim() == "fix").unwrap_or(0) } else { 0 };
+    let fix = if is_pane && wrapped.sheet.has_fix {
+        wrapped.lines.iter().position(|line| line.tone == Tone::Code)
+    } else {
+        None
+    };
+    let fix = fix.unwrap_or(0);
     let fix_rows = wrapped.lines[fix..].iter().take_while(|line| line.tone == Tone::Code).count();
     let left_out = rows.saturating_sub(fix_rows).max(rows / 2).min(fix)..fix;
     let shown = wrapped.lines[..left_out.start].iter().chain(&wrapped.lines[left_out.end..]);
     let lines: Vec<_> = shown.skip(scroll).take(rows).map(line).collect();
     frame.render_widget(Paragraph::new(lines), Rect { x: area.x + 2, width: area.width.saturating_sub(2), ..area });
+    let marked = state.screens.page().and_then(|page| page.scroll.line(&wrapped.lines, rows));
+    if let Some(line) = marked.and_then(|line| area.rows().nth(line.checked_sub(scroll)?)) {
+        highlight(theme, frame, line);
+    }
+}
+
+/// The end of a context's name, which is the part that tells clusters apart.
+pub fn name_end(name: &str, width: usize) -> String {
+    if name.width() <= width {
+        name.into()
+    } else {
+        format!("…{}", name.unicode_truncate_start(width.saturating_sub(1)).0)
+    }
 }
 
 fn yaml(theme: &Theme, Remark { text, .. }: &Remark) -> Line<'static> {
@@ -141,7 +188,8 @@ pub fn bar(theme: &Theme, done: usize, total: usize, rest: Ink) -> [Span<'static
 pub fn look(health: NodeHealth) -> (&'static str, Ink) {
     match health {
         NodeHealth::Held => ("✕", Ink::Bad),
-        NodeHealth::HeldAtBootstrap => ("◌", Ink::Waiting),
+        NodeHealth::Joining => ("◌", Ink::Waiting),
+        NodeHealth::Leaving => ("↓", Ink::Quiet),
         NodeHealth::Orphaned => ("◆", Ink::Warning),
         NodeHealth::Tainted => ("◇", Ink::Warning),
         NodeHealth::NotReady => ("▼", Ink::Bad),

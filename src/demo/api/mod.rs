@@ -6,6 +6,7 @@
 mod admit;
 mod failure;
 mod filter;
+mod log;
 mod ownership;
 mod patch;
 mod read;
@@ -125,6 +126,7 @@ impl MemoryApi {
             (&Method::GET, true, _) if target.flag("watch") => return read::watch(store, &target).map(streamed),
             (&Method::GET, true, _) => return read::list(store, &target).map(streamed),
             (&Method::GET, false, "" | "status") => (200, read::get(store, &target)?),
+            (&Method::GET, false, "log") => return log::follow(store, &target).map(streamed),
             (&Method::POST, true, _) => write::create(store, &target, request::object(body)?)?,
             (&Method::POST, false, "binding") => write::bind(store, &target, &request::object(body)?)?,
             (&Method::PUT, false, "" | "status") => write::replace(store, &target, request::object(body)?)?,

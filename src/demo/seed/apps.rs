@@ -145,8 +145,15 @@ impl App {
     pub fn pod_status(&self, health: PodHealth) -> Value {
         let (ready, crashes) = (health == PodHealth::Ready, health == PodHealth::Crashing);
         let state = if crashes { json!({"waiting": {"reason": "CrashLoopBackOff"}}) } else { json!({"running": {}}) };
+        let last_words = self.gates().next().map(|gate| gate.failing[1]);
+        let last_state = if crashes {
+            json!({"terminated": {"exitCode": 1, "reason": "Error", "message": last_words}})
+        } else {
+            json!({})
+        };
         let containers = self.spec["containers"].as_array().into_iter().flatten().map(|container| {
-            json!({"name": container["name"], "ready": ready, "restartCount": 6 * u8::from(crashes), "state": state})
+            json!({"name": container["name"], "ready": ready, "restartCount": 6 * u8::from(crashes), "state": state,
+                "lastState": last_state})
         });
         json!({
             "phase": "Running", "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }}],

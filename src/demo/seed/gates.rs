@@ -26,8 +26,8 @@ pub struct SeedRule {
     /// Seconds from the start of the reporter to its first report.
     pub takes: Range<u64>,
     /// A reason and a message.
-    passing: [&'static str; 2],
-    failing: [&'static str; 2],
+    pub passing: [&'static str; 2],
+    pub failing: [&'static str; 2],
 }
 
 pub static GATES: [&SeedRule; 6] = [&CNI, &NODE_CONFIG, &IMAGE_CACHE, &GPU_DRIVER, &SECURITY_AGENT, &CSI];

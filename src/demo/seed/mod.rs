@@ -2,6 +2,7 @@
 
 mod apps;
 pub mod gates;
+pub mod logs;
 mod nodes;
 pub mod pools;
 mod workloads;
@@ -9,7 +10,7 @@ mod workloads;
 pub use apps::{App, Owner, PodHealth, daemon_status};
 use chrono::{SubsecRound, TimeDelta};
 use fastrand::Rng;
-pub use nodes::{Role, SeedNode, kubelet_conditions};
+pub use nodes::{EBS_TAINT, RUNTIME_HANGS, Role, SeedNode, kubelet_conditions};
 use serde_json::{Value, json};
 
 use self::{gates::GATES, pools::NodePool};
@@ -27,9 +28,10 @@ pub enum Act {
     Owners,
     Pods,
     Budgets,
+    Events,
 }
 
-pub const ACTS: [Act; 6] = [Act::Namespaces, Act::Rules, Act::Nodes, Act::Owners, Act::Pods, Act::Budgets];
+pub const ACTS: [Act; 7] = [Act::Namespaces, Act::Rules, Act::Nodes, Act::Owners, Act::Pods, Act::Budgets, Act::Events];
 
 impl Act {
     /// Whether later acts need the uids of its objects.
@@ -86,6 +88,7 @@ impl Story {
             Act::Nodes => Box::new(self.members.iter().map(|member| member.manifest(&self.rule_uids, now))),
             Act::Owners => Box::new(self.apps.iter().filter_map(|app| app.owner_manifest(ready(app), long_ago))),
             Act::Budgets => Box::new(self.apps.iter().filter_map(|app| app.budget_manifest(ready(app), long_ago))),
+            Act::Events => Box::new(self.members.iter().flat_map(|member| member.events(now))),
             Act::Pods => return self.pods(emit),
         };
         for mut manifest in manifests {
@@ -144,7 +147,8 @@ fn cast(pool: &NodePool, size: usize, few: impl Fn(usize) -> usize, random: &mut
     // The newest nodes have the highest numbers.
     let (anywhere, newest) = match pool.name {
         "general" => (vec![(Role::OldKernel, few(2)), (Role::NewImage, few(3))], vec![Role::Stuck]),
-        "batch" => (vec![], vec![Role::Joining]),
+        "batch" => (vec![(Role::NotReady, 1)], vec![Role::Joining]),
+        "db" => (vec![], vec![Role::DriverGaveUp]),
         "gpu" => (vec![], vec![Role::Deadlocked; few(4)]),
         "edge" => (vec![(Role::Certified, few(3))], vec![Role::Crowned]),
         _ => (vec![], vec![]),

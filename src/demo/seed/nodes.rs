@@ -10,12 +10,15 @@ use super::{
     pools::{self, NodePool},
 };
 use crate::{
-    demo::api::VERSION,
+    demo::api::{NOT_READY, VERSION},
     gate::mark,
     model::{BOOTSTRAP_PREFIX, HELD_BY, Mode, Taint, Time, stamp},
 };
 
 pub const FIPS_LABEL: &str = "node-restriction.kubernetes.io/fips";
+pub const EBS_TAINT: &str = "ebs.csi.aws.com/agent-not-ready";
+pub const RUNTIME_HANGS: &str = "PLEG is not healthy: pleg was last seen active more than 3m0s ago";
+const NOT_READY_FOR: TimeDelta = TimeDelta::minutes(12);
 const ZONES: [&str; 3] = ["eu-west-1a", "eu-west-1b", "eu-west-1c"];
 /// The thousandths of a core and the mebibytes that pods cannot have.
 const RESERVED: (u32, u32) = (110, 1500);
@@ -33,6 +36,10 @@ pub enum Role {
     Joining,
     /// It joined after the GPU rule was made, so the rule's reporter never got there.
     Deadlocked,
+    /// The EBS driver gave up on lifting its own startup taint, and a restart would have it try again.
+    DriverGaveUp,
+    /// Its container runtime hangs.
+    NotReady,
     /// An administrator gave it the FIPS label.
     Certified,
     /// It gave itself the FIPS label.
@@ -59,6 +66,7 @@ impl SeedNode {
             Role::Joining => 0,
             Role::Deadlocked => random.i64(18 * 60..19 * 60),
             Role::Stuck => 47 * 60,
+            Role::DriverGaveUp => 32 * 60,
             Role::NewImage => random.i64(5 * 3600..6 * 3600),
             Role::OldKernel => random.i64(35 * DAY..45 * DAY),
             _ if pool.is(&pools::BATCH) => random.i64(1200..8 * 3600),
@@ -70,7 +78,7 @@ impl SeedNode {
 
     /// Whether its pool's ordinary pods can have got there.
     pub fn has_opened(&self) -> bool {
-        !matches!(self.role, Role::Stuck | Role::Joining | Role::Deadlocked)
+        !matches!(self.role, Role::Stuck | Role::Joining | Role::Deadlocked | Role::DriverGaveUp | Role::NotReady)
     }
 
     /// The three nodes that the database runs on.
@@ -95,10 +103,16 @@ impl SeedNode {
     pub fn manifest(&self, rule_uids: &[String], now: Time) -> Value {
         let mut random = Rng::with_seed(self.luck);
         let heartbeat = self.created.max(now - TimeDelta::seconds(random.i64(0..20)));
-        let mut conditions = kubelet_conditions(self.created, heartbeat);
+        let hung_since = (self.role == Role::NotReady).then_some(now - NOT_READY_FOR);
+        let mut conditions = kubelet_conditions(self.created, hung_since, heartbeat);
         let dedicated = self.pool.dedicated.iter();
         let mut taints: Vec<_> =
             dedicated.map(|(key, value)| json!({"key": key, "value": value, "effect": "NoSchedule"})).collect();
+        match self.role {
+            Role::DriverGaveUp => taints.push(json!({"key": EBS_TAINT, "effect": "NoSchedule"})),
+            Role::NotReady => taints.push(json!({"key": NOT_READY, "effect": "NoSchedule"})),
+            _ => {}
+        }
         let (mut annotations, mut last_gate) = (Map::new(), self.created);
         let (mut marks, mut notes) = (Vec::new(), Vec::new());
         for (gate, uid) in GATES.iter().zip(rule_uids).filter(|(gate, _)| gate.selects(self.pool)) {
@@ -158,6 +172,36 @@ impl SeedNode {
         node
     }
 
+    /// What its kubelet has said of it.
+    pub fn events(&self, now: Time) -> Vec<Value> {
+        let said: &[_] = match self.role {
+            Role::NotReady => &[
+                (
+                    "Warning",
+                    "ContainerGCFailed",
+                    "rpc error: code = DeadlineExceeded desc = context deadline exceeded",
+                    13,
+                ),
+                ("Normal", "NodeNotReady", "the node's status is now: NodeNotReady", 12),
+            ],
+            Role::Stuck => &[("Warning", "FreeDiskSpaceFailed", "failed to free 9 GB of images; freed 0 bytes", 44)],
+            Role::DriverGaveUp | Role::Deadlocked => {
+                &[("Normal", "NodeReady", "the node's status is now: NodeReady", 18)]
+            }
+            _ => &[],
+        };
+        let events = said.iter().map(|(kind, reason, message, minutes)| {
+            let at = stamp(now - TimeDelta::minutes(*minutes));
+            json!({
+                "apiVersion": "v1", "kind": "Event",
+                "metadata": {"name": format!("{}.{minutes}", self.name), "namespace": "default", "creationTimestamp": at},
+                "involvedObject": {"kind": "Node", "name": self.name}, "source": {"component": "kubelet"},
+                "type": kind, "reason": reason, "message": message, "firstTimestamp": at, "lastTimestamp": at,
+            })
+        });
+        events.collect()
+    }
+
     /// Those that the kubelet registers with.
     fn labels(&self) -> Map<String, Value> {
         let labels = [
@@ -184,14 +228,17 @@ impl SeedNode {
     }
 }
 
-/// Those of a healthy node.
-pub fn kubelet_conditions(since: Time, heartbeat: Time) -> Vec<Value> {
-    let conditions = [
-        ("MemoryPressure", false, ["KubeletHasSufficientMemory", "memory is sufficient"]),
-        ("DiskPressure", false, ["KubeletHasNoDiskPressure", "no disk pressure"]),
-        ("Ready", true, ["KubeletReady", "kubelet is posting ready status"]),
-    ];
-    conditions.into_iter().map(|(kind, status, words)| condition(kind, status, words, since, heartbeat)).collect()
+/// The node is Ready, unless its runtime has hung.
+pub fn kubelet_conditions(since: Time, hung_since: Option<Time>, heartbeat: Time) -> Vec<Value> {
+    let ready = match hung_since {
+        None => condition("Ready", true, ["KubeletReady", "kubelet is posting ready status"], since, heartbeat),
+        Some(since) => condition("Ready", false, ["KubeletNotReady", RUNTIME_HANGS], since, heartbeat),
+    };
+    vec![
+        condition("MemoryPressure", false, ["KubeletHasSufficientMemory", "memory is sufficient"], since, heartbeat),
+        condition("DiskPressure", false, ["KubeletHasNoDiskPressure", "no disk pressure"], since, heartbeat),
+        ready,
+    ]
 }
 
 /// A `managedFields` entry that owns some keys of the labels or of the annotations.

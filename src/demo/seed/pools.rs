@@ -31,7 +31,8 @@ pub static EDGE: NodePool = NodePool { arch: "arm64", ..pool("edge", 12, "c7g.2x
 
 /// How many of `nodes` each pool has.
 pub fn sizes(nodes: usize) -> Vec<(&'static NodePool, usize)> {
-    let mut sizes = Vec::from([&BATCH, &DB, &GPU, &EDGE].map(|pool| (pool, (nodes * pool.percent / 100).max(3))));
+    let least = [(&BATCH, 3), (&DB, 4), (&GPU, 3), (&EDGE, 3)];
+    let mut sizes = Vec::from(least.map(|(pool, least)| (pool, (nodes * pool.percent / 100).max(least))));
     sizes.insert(0, (&GENERAL, nodes - sizes.iter().map(|(_, size)| size).sum::<usize>()));
     sizes
 }

@@ -43,7 +43,7 @@ impl Daemons {
         self.reported.resize(count, (0, 0));
         let mut edited = false;
         for (app, known) in story.apps.iter_mut().zip(&mut self.sets) {
-            let set = cluster.daemon_sets.get(&Key::new(app.namespace, &app.name));
+            let set = cluster.tables.daemon_sets.get(&Key::new(app.namespace, &app.name));
             if let Some(set) = set.filter(|set| known.as_ref().is_none_or(|known| known.shape != set.shape)) {
                 let Ok(mut whole) = api.get::<Value>(&path(&set.key)).await else { continue };
                 let Some(spec) = whole.pointer_mut("/spec/template/spec") else { continue };

@@ -12,7 +12,7 @@ use crate::{
     demo::{
         api::NOT_READY,
         seed::{
-            App, PodHealth, Story,
+            App, EBS_TAINT, PodHealth, Story,
             gates::{self, SeedRule},
         },
     },
@@ -26,7 +26,9 @@ const GRACE_SECONDS: u32 = 30;
 const REPAIR_TAKES: Duration = Duration::from_secs(40);
 
 pub fn visit(turn: &mut Turn, node: &Node, story: &mut Story, replicas: &Replicas) {
-    lift_not_ready(turn, node);
+    if node.is_ready() {
+        lift(turn, node, NOT_READY, "kube-controller-manager");
+    }
     for pod in turn.cluster.pods.on_node(&node.name).to_vec() {
         if !turn.marking.is_ours(&pod.labels) || pod.is_finished() {
             continue;
@@ -62,14 +64,15 @@ pub fn bury(turn: &mut Turn, node: &Str) {
     }
 }
 
-/// As the node lifecycle controller does.
-fn lift_not_ready(turn: &mut Turn, node: &Node) {
-    if node.is_ready() && node.taints.iter().any(|taint| taint.key == NOT_READY) {
-        let taints: Vec<_> = node.taints.iter().filter(|taint| taint.key != NOT_READY).collect();
+/// False if the node has no such taint.
+fn lift(turn: &mut Turn, node: &Node, key: &str, manager: &str) -> bool {
+    let taints: Vec<_> = node.taints.iter().filter(|taint| taint.key != key).collect();
+    if taints.len() < node.taints.len() {
         let patch = json!({"metadata": {"resourceVersion": node.version}, "spec": {"taints": taints}});
-        turn.write(Call::merge_patch(paths::node(&node.name), &patch).query("fieldManager", "kube-controller-manager"));
+        turn.write(Call::merge_patch(paths::node(&node.name), &patch).query("fieldManager", manager));
         turn.revisit(&node.name);
     }
+    taints.len() < node.taints.len()
 }
 
 /// How long the node's NoExecute taints let the pod stay. `None` is for good.
@@ -87,8 +90,10 @@ fn reads(node: &Node, gate: &SeedRule) -> Option<Status> {
 fn run(turn: &mut Turn, node: &Node, pod: &Pod, app: &App) {
     let health = app.health(|gate| reads(node, gate) == Some(Status::False));
     let is_due = match pod.phase {
+        // The driver lifts its taint as it starts, and at no other time.
+        Phase::Pending if app.name == gates::CSI.daemon && lift(turn, node, EBS_TAINT, "aws-ebs-csi-driver") => false,
         Phase::Pending => turn.has_waited(&node.name, &format!("start {}", pod.key), POD_STARTS_IN),
-        _ => (pod.ready, pod.waiting.is_some()) != (health == PodHealth::Ready, health == PodHealth::Crashing),
+        _ => (pod.ready, pod.waiting().is_some()) != (health == PodHealth::Ready, health == PodHealth::Crashing),
     };
     if is_due {
         turn.set_status(&paths::pod(&pod.key.namespace, &pod.key.name), &app.pod_status(health));

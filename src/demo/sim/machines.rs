@@ -10,7 +10,7 @@ use super::turn::Turn;
 use crate::{
     cluster::{Call, paths},
     demo::seed::{
-        Role, SeedNode, Story,
+        RUNTIME_HANGS, Role, SeedNode, Story,
         gates::{self, GATES},
         kubelet_conditions,
         pools::{self, NodePool},
@@ -146,7 +146,9 @@ fn is_enforced(turn: &Turn, rule: &str) -> bool {
 fn heartbeat(turn: &mut Turn, node: &Node) {
     let now = Utc::now();
     let ready_since = if node.is_ready() { node.condition("Ready").and_then(|ready| ready.transition) } else { None };
-    let mut conditions = kubelet_conditions(ready_since.unwrap_or(now), now);
+    let hung_since =
+        node.condition("Ready").filter(|ready| ready.message == RUNTIME_HANGS).and_then(|ready| ready.transition);
+    let mut conditions = kubelet_conditions(ready_since.or(node.created).unwrap_or(now), hung_since, now);
     let beating = GATES.iter().filter(|gate| gate.mode == Mode::Continuous && node.condition(gate.condition).is_some());
     conditions.extend(beating.map(|gate| json!({"type": gate.condition, "lastHeartbeatTime": stamp(now)})));
     turn.report(&node.name, "kubelet", conditions);

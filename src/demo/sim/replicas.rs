@@ -102,9 +102,9 @@ impl Replicas {
 
 fn fits(cluster: &Cluster, pod: &Pod, node: &Node) -> bool {
     let has_room = || {
-        let tenants = cluster.pods.tenants(&node.name);
+        let node_pods = cluster.pods.node_pods(&node.name);
         pod.shape.requests.iter().all(|(resource, amount)| {
-            let taken = tenants.map_or(0, |tenants| tenants.requested(resource));
+            let taken = node_pods.map_or(0, |node_pods| node_pods.requested(resource));
             node.allocatable.get(resource).is_some_and(|all| taken + i128::from(amount.0) <= all.0.into())
         })
     };

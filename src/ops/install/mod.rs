@@ -79,5 +79,8 @@ async fn installed_namespace(api: &Api) -> Result<Option<String>, InstallError> 
 
 /// The controllers' Lease, in each namespace that has one.
 async fn leases(api: &Api) -> Result<Vec<Lease>, InstallError> {
-    Ok(list(api, paths::collection(Kind::Leases), drop).await.map_err(cannot("look for a running controller"))?.objects)
+    Ok(list(api, paths::collection(Kind::Leases, None), drop)
+        .await
+        .map_err(cannot("look for a running controller"))?
+        .objects)
 }

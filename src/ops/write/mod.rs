@@ -2,6 +2,7 @@
 
 mod perform;
 mod preview;
+mod remedy;
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ pub use perform::Outcome;
 pub use preview::Preview;
 
 use crate::{
-    analysis::Edit,
+    analysis::{Edit, Remedy},
     model::{Mode, Node, REPLACES, Rule, RuleSpec, Str, Taint, Time, after, count},
 };
 
@@ -43,6 +44,8 @@ pub enum Write {
     RemoveLabel(Vec<Arc<Node>>, Str),
     Vouch(Vec<Arc<Node>>, Str),
     InstallCrd,
+    /// Refused unless a finding still calls for it.
+    Remedy(Remedy),
 }
 
 /// Exactly, as it was typed.
@@ -71,6 +74,7 @@ impl Write {
             Self::RemoveLabel(all, _) => format!("Remove a label from {}?", nodes(all)),
             Self::Vouch(all, _) => format!("Vouch for a label on {}?", nodes(all)),
             Self::InstallCrd => "Install the CRD?".into(),
+            Self::Remedy(own) => remedy::title(own),
         }
     }
 
@@ -126,6 +130,7 @@ impl Write {
                 .map(|(node, taints)| Edit::RemoveTaints { node: node.name.clone(), taints: taints.clone() })
                 .collect(),
             Self::RemoveLabel(nodes, key) => on_each(nodes, &|node| Edit::RemoveKey { node, key: key.clone() }),
+            Self::Remedy(own) => remedy::edits(own),
             Self::Vouch(..) | Self::InstallCrd => vec![],
         }
     }

@@ -7,11 +7,11 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::{task::spawn_blocking, time::timeout};
 
-use super::{Preview, Write};
+use super::{Preview, Write, remedy};
 use crate::{
     analysis::{Edit, simulate},
     cluster::{Api, Store},
-    model::{Brakes, EXEMPT, Kind, Node, Rule, Subject, What, after, some_of},
+    model::{Brakes, EXEMPT, Kind, Rule, Str, Subject, What, after, some_of},
     ops::{self, install::install_crd, replace, trust},
 };
 
@@ -108,21 +108,22 @@ impl Write {
                 }
             }
             Self::Cordon(nodes, on) => {
-                let writes = nodes.iter().map(|node| (node, ops::cordon(api, node, *on)));
+                let writes = nodes.iter().map(|node| (&node.name, ops::cordon(api, node, *on)));
                 on_each(if *on { "cordoned" } else { "uncordoned" }, writes.collect()).await?
             }
             Self::RemoveTaints(nodes) => {
-                let writes = nodes.iter().map(|(node, taints)| (node, ops::remove_taints(api, node, taints)));
+                let writes = nodes.iter().map(|(node, taints)| (&node.name, ops::remove_taints(api, node, taints)));
                 on_each("removed orphan taints from", writes.collect()).await?
             }
             Self::RemoveLabel(nodes, key) => {
-                let writes = nodes.iter().map(|node| (node, trust::remove_label(api, node, key)));
+                let writes = nodes.iter().map(|node| (&node.name, trust::remove_label(api, node, key)));
                 on_each(&format!("removed {key} from"), writes.collect()).await?
             }
             Self::Vouch(nodes, key) => {
-                let writes = nodes.iter().map(|node| (node, trust::vouch(api, node, key)));
+                let writes = nodes.iter().map(|node| (&node.name, trust::vouch(api, node, key)));
                 on_each(&format!("vouched for {key} on"), writes.collect()).await?
             }
+            Self::Remedy(own) => remedy::perform(own, api, &store.snapshot()).await?,
             Self::InstallCrd => format!("the CRD was {}", install_crd(api).await?),
         })
     }
@@ -144,21 +145,21 @@ async fn lift(api: &Api, store: &Store, rule: &Arc<Rule>, confirmed: &Preview) -
         .into_iter()
         .filter(|name| confirmed.nodes.contains(*name))
         .filter_map(|name| cluster.nodes.get(name));
-    on_each("released", nodes.map(|node| (node, ops::remove_taints(api, node, &taints))).collect()).await
+    on_each("released", nodes.map(|node| (&node.name, ops::remove_taints(api, node, &taints))).collect()).await
 }
 
-/// One node's failure stops no other's write.
-async fn on_each<E: Into<Report>>(
+/// One object's failure stops no other's write.
+pub(super) async fn on_each<E: Into<Report>>(
     did: &str,
-    writes: Vec<(&Arc<Node>, impl Future<Output = Result<(), E>>)>,
+    writes: Vec<(&Str, impl Future<Output = Result<(), E>>)>,
 ) -> Result<String> {
-    let (nodes, writes): (Vec<_>, Vec<_>) = writes.into_iter().unzip();
+    let (names, writes): (Vec<_>, Vec<_>) = writes.into_iter().unzip();
     let outcomes: Vec<_> = stream::iter(writes).buffered(WRITES_IN_FLIGHT).collect().await;
     let (mut done, mut failed) = (Vec::new(), Vec::new());
-    for (node, outcome) in nodes.into_iter().zip(outcomes) {
+    for (name, outcome) in names.into_iter().zip(outcomes) {
         match outcome {
-            Ok(()) => done.push(&node.name),
-            Err(error) => failed.push((&node.name, error.into())),
+            Ok(()) => done.push(name),
+            Err(error) => failed.push((name, error.into())),
         }
     }
     let names = some_of(failed.iter().map(|(name, _)| name), 3);

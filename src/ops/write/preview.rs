@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::Write;
+use super::{Write, remedy};
 use crate::{
     analysis::{self, Edit, EnforcedBy, Impact, Scenario, simulate},
     gate::selected_and_held,
     model::{CRD_NAME, Cause, Cluster, Kind, Node, Rule, Str, Taint, Time, after, count, some_of, stamp},
     ops::{changed_meanwhile, replace},
-    report::{Remark, Tone},
+    report::{Link, Remark, Tone, why_unread},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -68,7 +68,9 @@ impl Preview {
         let names: Vec<_> = names.into_iter().collect();
         let listed =
             if names.is_empty() { String::new() } else { format!(": {}", some_of(&names, Preview::NAMES_SHOWN)) };
-        self.say(label, count(names.len(), "node") + &listed, if names.is_empty() { Tone::Plain } else { tone });
+        let remark =
+            Remark::new(label, count(names.len(), "node") + &listed, if names.is_empty() { Tone::Plain } else { tone });
+        self.remarks.push(remark.linked(Link::nodes(format!("Nodes: {label}"), names)));
     }
 
     /// The blast radius of the rule that is written, and what it would be at worst.
@@ -117,8 +119,8 @@ impl Preview {
 fn not_current(cluster: &Cluster, needed: &[Kind]) -> Option<String> {
     let kind = needed.iter().find(|kind| !cluster.feed(**kind).is_live())?;
     let feed = cluster.feed(*kind);
-    let cause = feed.outage.as_ref().map_or("the cluster is still loading", |outage| &outage.message);
-    Some(if feed.listed { format!("the {} on screen are not current: {cause}", kind.resource()) } else { cause.into() })
+    let cause = why_unread(cluster, *kind).unwrap_or("the cluster is still loading".into());
+    Some(if feed.listed { format!("the {} on screen are not current: {cause}", kind.resource()) } else { cause })
 }
 
 /// The nodes that would lose the rule's taint if the rule went.
@@ -130,7 +132,7 @@ impl Write {
     pub fn preview(&self, cluster: &Cluster, now: Time) -> Preview {
         let edits = self.edits(now);
         let mut preview = Preview::of(cluster, &edits, self.needs(cluster), now);
-        preview.refusal = preview.refusal.or_else(|| self.obstacle(cluster));
+        preview.refusal = preview.refusal.or_else(|| self.obstacle(cluster, now));
         let impact = preview.impact.clone();
         match self {
             Self::Enforce(_) => {
@@ -238,6 +240,7 @@ impl Write {
                 preview.show_label(nodes, key);
                 preview.say("", "You become its writer. It is never missing meanwhile.", Tone::Plain);
             }
+            Self::Remedy(own) => remedy::show(own, &mut preview, cluster),
             Self::InstallCrd => preview.say("creates", format!("CustomResourceDefinition {CRD_NAME}"), Tone::Plain),
         }
         preview
@@ -248,13 +251,17 @@ impl Write {
         let has_no_rules = cluster.feed(Kind::Rules).cause() == Some(Cause::Absent);
         match self {
             Self::InstallCrd => &[],
+            Self::Remedy(_) => &[Kind::Nodes, Kind::DaemonSets, Kind::Pods],
             Self::Cordon(..) | Self::Vouch(..) => &[Kind::Nodes],
             Self::RemoveTaints(_) | Self::RemoveLabel(..) if has_no_rules => &[Kind::Nodes],
             _ => &[Kind::Nodes, Kind::Rules],
         }
     }
 
-    fn obstacle(&self, cluster: &Cluster) -> Option<String> {
+    fn obstacle(&self, cluster: &Cluster, now: Time) -> Option<String> {
+        if let Self::Remedy(own) = self {
+            return remedy::obstacle(own, cluster, now);
+        }
         if let Self::RemoveTaints(nodes) = self {
             let mut taints = nodes.iter().flat_map(|(node, taints)| taints.iter().map(move |taint| (node, taint)));
             let owned = taints.find(|(node, taint)| analysis::orphan_reason(cluster, node, taint).is_none());

@@ -59,6 +59,9 @@ pub fn orphan_reason(reason: &OrphanReason) -> String {
         OrphanReason::OtherEffect { rule, effect } => format!("rule {rule} has that key with the effect {effect}"),
         OrphanReason::DryRun { rule } => format!("rule {rule} is a dry run, which lifts nothing"),
         OrphanReason::NotSelected { rule, selector } => format!("rule {rule} selects only {selector}"),
+        OrphanReason::BootstrapDone { rule, controller } => {
+            format!("the node is annotated as done with the bootstrap of rule {rule}, so {controller} skips it")
+        }
         OrphanReason::RulesUnread => "rules were not read, so one may have that taint".into(),
     }
 }

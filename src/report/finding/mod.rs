@@ -1,24 +1,28 @@
 //! A finding in words: one line, the evidence, and a fix.
 
 mod cluster;
+mod gates;
+mod health;
 mod nodes;
 mod rules;
 mod trust;
 
 use std::ops::Deref;
 
+use indexmap::IndexSet;
 use serde::{Serialize, Serializer};
 
-pub(super) use self::cluster::orphan_reason;
+pub use self::nodes::correlation;
+pub(super) use self::{cluster::orphan_reason, health::said};
 use super::{
-    Remark, Tone,
+    Link, Remark, Tone,
     kubectl::{self, kubectl},
     labels::name_or_count,
     problem,
 };
 use crate::{
-    analysis::{Evidence, Facts, Finding, trust::Logged},
-    model::{Cluster, Kind, MalformedBrake, REPORTER, Severity, Str, Time, count, some_of},
+    analysis::{Evidence, Facts, Finding, Remedy, Waiting, trust::Logged},
+    model::{Cause, Cluster, Key, Kind, MalformedBrake, REPORTER, Role, Severity, Str, Time, count, some_of},
 };
 
 /// Texts are raw: whoever shows them makes them printable.
@@ -64,6 +68,7 @@ pub fn describe_all(findings: Vec<Finding>, now: Time) -> Vec<FindingReport> {
 
 pub fn describe(finding: Finding, now: Time) -> FindingReport {
     let Words { message, details, fix } = words(&finding, now);
+    let fix = finding.remedy.as_ref().map(kubectl::remedy).or(fix);
     FindingReport { finding, message, details, fix }
 }
 
@@ -94,7 +99,9 @@ fn words(finding: &Finding, now: Time) -> Words {
         }
         Facts::EmptySelector(empty) => rules::empty_selector(empty),
         Facts::BrakeTripped(brake) => rules::tripped_brake(brake, rule, nodes.len()),
-        Facts::Eviction { harm } => rules::eviction(*harm),
+        Facts::Eviction { harm } => {
+            rules::eviction(if rule.is_empty() { "losing these nodes" } else { "enforcing it" }, *harm)
+        }
         Facts::HoldsMost { held, selected } => {
             let what = if finding.rule.is_some() { "it" } else { "the rules together" };
             Words::new(format!("enforcing {what} holds {held} of {}", count(*selected, "selected node")))
@@ -116,9 +123,13 @@ fn words(finding: &Finding, now: Time) -> Words {
             Words::new(format!("{taint} may be an orphan: {}", orphan_reason(reason)))
                 .fix("kubectl get nodereadinessrules -o yaml > rules.yaml")
         }
-        Facts::StartupTaint { taint, owner } => Words::new(format!("{owner} has not lifted its startup taint {taint}"))
-            .detail("note", "it is no readiness rule's; lifting it by hand admits pods too early")
-            .fix(kubectl::pods_on(nodes.first().map_or("", Str::as_str))),
+        Facts::StartupTaint(gate) => gates::stuck(gate, now),
+        Facts::FailingAgent(agent) => gates::failing_agent(agent, now),
+        Facts::KeptOff(locked_out) => gates::kept_off(locked_out),
+        Facts::NotReady(facts) | Facts::BadCondition(facts) => health::unhealthy(facts, nodes.len(), now),
+        Facts::Leaving(leaving) => health::leaving(leaving, nodes),
+        Facts::NodeClaim(claims) => health::node_claims(claims),
+        Facts::Pending(pending) => health::pending(pending),
         Facts::SharedTaint { taint, rules } => cluster::shared_taint(taint, rules, nodes.len()),
         Facts::Autoscaler(autoscaler) => cluster::autoscaler(autoscaler),
 
@@ -182,13 +193,30 @@ impl FindingReport {
 
     /// Its nodes and its evidence, as the console and the text reports both show them.
     pub fn remarks(&self, now: Time) -> Vec<Remark> {
-        let mut remarks = self.details.clone();
+        let mut remarks = Vec::new();
         if !self.nodes.is_empty() {
             let age = self.since.map(|since| format!(", for {}", since.age(now))).unwrap_or_default();
-            remarks.insert(0, Remark::plain("nodes", some_of(&self.nodes, 6) + &age));
+            let link = Link::nodes(format!("Nodes: {}", self.kind()), &self.nodes);
+            remarks.push(Remark::plain("nodes", some_of(&self.nodes, 6) + &age).linked(link));
+        }
+        remarks.extend(waiting(&self.waiting));
+        remarks.extend(self.details.iter().cloned());
+        if !self.pods.is_empty() {
+            remarks.push(
+                Remark::plain("pods", some_of(&self.pods, 3))
+                    .linked(Link::pods(format!("Pods: {}", self.kind()), &self.pods)),
+            );
         }
         remarks
     }
+}
+
+/// "sts/postgres 1, deploy/checkout 7".
+pub(super) fn waiting(waiting: &[Waiting]) -> Option<Remark> {
+    let link = Link::pods("Pods that wait", waiting.iter().flat_map(|one| &one.pods))?;
+    let workloads = waiting.iter().map(|one| format!("{} {}", one.workload, one.pods.len()));
+    let pods = count(waiting.iter().map(|one| one.pods.len()).sum(), "pod");
+    Some(Remark::new("waiting", format!("{pods}: {}", some_of(workloads, 6)), Tone::Warning).linked(link))
 }
 
 impl Deref for FindingReport {
@@ -207,6 +235,11 @@ impl Serialize for FindingReport {
             severity: Severity,
             message: &'a str,
             nodes: &'a [Str],
+            pods: Vec<&'a Key>,
+            waiting: Vec<&'a Key>,
+            since: Option<Time>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            remedy: &'a Option<Remedy>,
             #[serde(skip_serializing_if = "Option::is_none")]
             rule: &'a Option<Str>,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -217,9 +250,15 @@ impl Serialize for FindingReport {
             fix: &'a Option<String>,
             facts: &'a Facts,
         }
-        let Self { finding: Finding { facts, severity, nodes, rule, label, evidence, .. }, message, fix, .. } = self;
+        let Self {
+            finding: Finding { facts, severity, nodes, rule, label, evidence, remedy, .. }, message, fix, ..
+        } = self;
         let (kind, severity, evidence) = (self.kind().name(), *severity, *evidence);
-        Json { kind, severity, message, nodes, rule, label, evidence, fix, facts }.serialize(serializer)
+        let waiting: Vec<_> = self.waiting.iter().flat_map(|one| &one.pods).collect();
+        let pods = self.pods.iter().chain(waiting.iter().copied()).collect::<IndexSet<_>>().into_iter().collect();
+        let since = self.since.map(|since| since.at);
+        Json { kind, severity, message, nodes, pods, waiting, since, remedy, rule, label, evidence, fix, facts }
+            .serialize(serializer)
     }
 }
 
@@ -231,10 +270,30 @@ pub fn blind_spots(cluster: &Cluster) -> Vec<Remark> {
         (Kind::Pods, "Pending pods, evictions and the autoscaler"),
         (Kind::Budgets, "breached budgets"),
         (Kind::Leases, "who enforces the rules"),
+        (Kind::NodeClaims, "Karpenter's NodeClaims"),
     ];
+    // A server refuses a kind that it does not have just as it refuses one that it has.
+    let has_karpenter = || cluster.nodes.values().any(|node| node.labels.contains("karpenter.sh/nodepool"));
     let unread = losses.into_iter().filter(|(kind, _)| !cluster.feed(*kind).listed).filter_map(|(kind, loss)| {
-        let outage = cluster.feed(kind).outage.as_ref()?;
-        Some(Remark::new("unknown", format!("{loss}: {}", outage.message), Tone::Quiet))
+        let cause = why_unread(cluster, kind)?;
+        (kind != Kind::NodeClaims || has_karpenter())
+            .then(|| Remark::new("unknown", format!("{loss}: {cause}"), Tone::Quiet))
     });
     unread.collect()
+}
+
+/// Why some or all of a kind is missing. That a cluster has none of an extra kind is not worth a word.
+pub fn why_unread(cluster: &Cluster, kind: Kind) -> Option<String> {
+    let feed = cluster.feed(kind);
+    match (&feed.outage, &feed.only_in) {
+        (Some(_), _) if matches!(kind.role(), Role::Extra | Role::OnRequest) && feed.cause() == Some(Cause::Absent) => {
+            None
+        }
+        (Some(outage), _) => Some(outage.message.clone()),
+        (None, Some(namespace)) => Some(format!(
+            "you may not list {} in all namespaces, so only those of {namespace} were read",
+            kind.resource()
+        )),
+        (None, None) => None,
+    }
 }

@@ -5,7 +5,7 @@ use chrono::TimeDelta;
 use super::Words;
 use crate::{
     analysis::{
-        Correlation, PATIENCE,
+        Correlation, FoundBy, PATIENCE,
         findings::{
             deadlock::{Deadlock, DeadlockState, LockedOutBy},
             held::{Example, Held},
@@ -26,6 +26,9 @@ pub fn deadlock(deadlock: &Deadlock, rule: &str, nodes: usize) -> Words {
     let who = format!("ds/{}", reporter.daemon_set.name);
     let suffers = if *evicts { "is evicted by" } else { "does not tolerate" };
     let message = match locked_out_by {
+        LockedOutBy::OwnRule if reporter.found_by == FoundBy::Name => {
+            format!("{who} {suffers} the taint, and {} waits for what it provides", condition.kind)
+        }
         LockedOutBy::OwnRule => format!("{who} {suffers} the taint that it is meant to clear"),
         LockedOutBy::OtherRule { rule: other, circular: true } => {
             format!("{who} {suffers} the taint of rule {other}, which in turn waits for {rule}")
@@ -54,7 +57,7 @@ pub fn deadlock(deadlock: &Deadlock, rule: &str, nodes: usize) -> Words {
         .detail("condition", format!("{} must be {}", condition.kind, condition.required_status))
         .detail("reporter", conditions::introduce(reporter));
     let words = match locked_out_by {
-        LockedOutBy::Selector => words.fix(kubectl::on_daemon_set("edit", reporter)),
+        LockedOutBy::Selector => words.fix(kubectl::on_daemon_set("edit", &reporter.daemon_set)),
         _ => words.detail("taint", some_of(taints, 4)).fix(kubectl::tolerate(reporter, taints)),
     };
     words.details([Remark::new("effect", effect, if deadlock.is_certain() { Tone::Bad } else { Tone::Warning })])
@@ -63,7 +66,7 @@ pub fn deadlock(deadlock: &Deadlock, rule: &str, nodes: usize) -> Words {
 pub fn held(Held { unmet, kubelet_silent, in_common, examples }: &Held, now: Time) -> Words {
     let silent = if *kubelet_silent { "the kubelet has stopped reporting, and " } else { "" };
     let unmet = some_of(unmet.iter().map(|unmet| format!("{} is {}", unmet.condition, unmet.reading)), 3);
-    let shared = in_common.first().map(|first| format!("; {}", correlation(first))).unwrap_or_default();
+    let shared = in_common.first().map(|first| format!("; {}", correlation(first, "held"))).unwrap_or_default();
     let mut words = Words::new(format!("{silent}{unmet}{shared}"));
     for Example { condition, reporter } in examples {
         let text = format!("on {}, {}", reporter.node, conditions::state(condition, now));
@@ -72,13 +75,16 @@ pub fn held(Held { unmet, kubelet_silent, in_common, examples }: &Held, now: Tim
     words.fix = examples.first().map(|Example { reporter, .. }| {
         if *kubelet_silent { kubectl(["describe", "node", &reporter.node]) } else { reporter_fix(reporter) }
     });
-    words.details(Remark::block("in common", in_common.iter().map(|shared| (correlation(shared), Tone::Plain))))
+    words.details(Remark::block("in common", in_common.iter().map(|shared| (correlation(shared, "held"), Tone::Plain))))
 }
 
 /// "image=v2 on 3 of 3 held, 0 of 18 others".
-fn correlation(Correlation { key, value, is_version, in_group, group, in_others, others }: &Correlation) -> String {
+pub fn correlation(
+    Correlation { key, value, is_version, in_group, group, in_others, others }: &Correlation,
+    state: &str,
+) -> String {
     let joint = if *is_version { " " } else { "=" };
-    format!("{key}{joint}{value} on {in_group} of {group} held, {in_others} of {others} others")
+    format!("{key}{joint}{value} on {in_group} of {group} {state}, {in_others} of {others} others")
 }
 
 pub fn unreported(Unreported { condition, failing, misspelling, reporter }: &Unreported, selected: usize) -> Words {

@@ -47,15 +47,18 @@ pub fn tripped_brake(&TrippedBrake { limit, selected, held, needed }: &TrippedBr
         .fix(format!("# only if the failures are real, and not the reporter's:\n{raise}"))
 }
 
-pub fn eviction(harm: Option<Harm>) -> Words {
-    let Some(harm) = harm else { return Words::new("enforcing it may evict pods, which could not be read") };
+/// `cause` is like "enforcing it".
+pub fn eviction(cause: &str, harm: Option<Harm>) -> Words {
+    let Some(harm) = harm else { return Words::new(format!("{cause} may evict pods, which could not be read")) };
     let harms = [
         ("evicts", harm.evicted, "pod"),
         ("may evict", harm.maybe_evicted, "pod"),
         ("strands", harm.stranded, "replacement"),
         ("breaches", harm.breached_budgets, "budget"),
+        ("fails", harm.failed_jobs, "Job"),
+        ("evicts", harm.evicted_agents, "network or storage agent"),
     ];
     let done = harms.into_iter().filter(|(_, number, _)| *number > 0);
     let done: Vec<_> = done.map(|(verb, number, noun)| format!("{verb} {}", count(number, noun))).collect();
-    Words::new(format!("enforcing it {}", done.join(", ")))
+    Words::new(format!("{cause} {}", done.join(", ")))
 }

@@ -4,11 +4,11 @@ use std::{rc::Rc, slice, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{SelectorIndex, Slot};
-use crate::model::{Labels, Node, Pod, PodTerm, Pods, Shape, Str};
+use super::{SelectorIndex, Slots};
+use crate::model::{Cluster, Key, Kind, Labels, Node, Pod, PodTerm, Shape, Str};
 
-#[derive(Default)]
-pub struct Neighbours<'a> {
+pub struct Affinities<'a> {
+    cluster: &'a Cluster,
     terms: Vec<Term<'a>>,
     ids: HashMap<(&'a PodTerm, &'a [PodTerm], &'a Str), usize>,
     index: SelectorIndex<'a>,
@@ -30,8 +30,10 @@ struct Term<'a> {
 
 #[derive(Default, PartialEq, Eq, Hash)]
 struct Carried {
-    attracting: Vec<usize>,
-    repelling: Vec<usize>,
+    affinity: Vec<usize>,
+    anti_affinity: Vec<usize>,
+    /// One of them selects namespaces by labels that were not read.
+    in_doubt: bool,
 }
 
 #[derive(Default, PartialEq, Eq, Hash)]
@@ -50,48 +52,61 @@ pub struct Ties {
 
 impl Ties {
     pub fn in_doubt(&self) -> bool {
-        self.matched.in_doubt
+        self.carried.in_doubt || self.matched.in_doubt
     }
 }
 
-impl<'a> Neighbours<'a> {
+impl<'a> Affinities<'a> {
     /// `incoming` has every pod that will be asked about. One pass over the cluster then serves all their terms.
-    pub fn new(pods: &'a Pods, slots: &[Slot<'a>], incoming: impl IntoIterator<Item = &'a Pod>) -> Self {
-        let mut this = Self::default();
-        let incoming = Vec::from_iter(incoming);
-        let has_terms = |pod: &&&Pod| !pod.shape.pod_affinity.is_empty() || !pod.shape.pod_anti_affinity.is_empty();
-        incoming.iter().filter(has_terms).for_each(|pod| _ = this.carried(pod));
-        let asked = this.terms.len();
-
-        let residents = slots.iter().flat_map(|slot| slot.repelling().map(|pod| (pod, slot.node)));
-        let carriers: Vec<_> = residents.map(|(pod, node)| (this.carried(pod), node)).collect();
-        let mut about_incoming = vec![false; this.terms.len()];
-        for pod in incoming.into_iter().filter(|_| !carriers.is_empty()) {
-            this.matched(pod).terms.iter().for_each(|id| about_incoming[*id] = true);
-        }
-        for (carried, node) in carriers {
-            for &id in carried.repelling.iter().filter(|id| about_incoming[**id]) {
-                let term = &mut this.terms[id];
-                term.carriers.extend(node.labels.get(&term.term.topology_key));
+    pub fn new(cluster: &'a Cluster, slots: &Slots<'a>, incoming: &[&'a Pod]) -> Self {
+        let (ids, carried, matched) = Default::default();
+        let mut this = Self { cluster, terms: vec![], ids, index: SelectorIndex::default(), carried, matched };
+        for pod in incoming {
+            if !pod.shape.pod_affinity.is_empty() || !pod.shape.pod_anti_affinity.is_empty() {
+                this.carried(pod);
             }
         }
+        let asked = this.terms.len();
+        this.find_carriers(slots, incoming);
 
         // Terms that look only at home spare us the pods of other namespaces. By name is also the order in memory.
         let homes: Option<HashSet<_>> = this.terms[..asked].iter().map(Term::only_namespace).collect();
-        let at_home = homes.iter().flatten().flat_map(|home| pods.named(home, ""));
-        let candidates: Vec<_> = at_home.chain(homes.is_none().then(|| pods.iter()).into_iter().flatten()).collect();
+        let candidates: Vec<_> = match &homes {
+            Some(homes) => homes.iter().flat_map(|home| cluster.pods.named(home, "")).collect(),
+            None => cluster.pods.iter().collect(),
+        };
         for replicas in
             candidates.chunk_by(|a, b| Arc::ptr_eq(&a.labels, &b.labels) && a.key.namespace == b.key.namespace)
         {
             for &id in this.matched(replicas[0]).terms.iter().filter(|id| **id < asked) {
-                let homes = replicas.iter().filter_map(|pod| {
-                    Some(&slots[Slot::position(slots, pod.node.as_ref()?)?]).filter(|slot| slot.keeps(pod))
-                });
+                let nodes = replicas.iter().filter_map(|pod| slots.home_of(pod)).map(|at| slots[at].node);
                 let term = &mut this.terms[id];
-                term.targets.extend(homes.filter_map(|slot| slot.node.labels.get(&term.term.topology_key)));
+                term.targets.extend(nodes.filter_map(|node| node.labels.get(&term.term.topology_key)));
             }
         }
         this
+    }
+
+    /// Notes where the running pods are whose anti-affinity is about one of `incoming`.
+    fn find_carriers(&mut self, slots: &Slots<'a>, incoming: &[&'a Pod]) {
+        let residents = slots.iter().flat_map(|slot| slot.exclusive().map(|pod| (pod, slot.node)));
+        let residents = residents.filter(|(pod, _)| !pod.shape.pod_anti_affinity.is_empty());
+        let carriers: Vec<_> = residents.map(|(pod, node)| (self.carried(pod), node)).collect();
+        if carriers.is_empty() {
+            return;
+        }
+        let mut about_incoming = vec![false; self.terms.len()];
+        for pod in incoming {
+            for id in &self.matched(pod).terms {
+                about_incoming[*id] = true;
+            }
+        }
+        for (carried, node) in carriers {
+            for &id in carried.anti_affinity.iter().filter(|id| about_incoming[**id]) {
+                let term = &mut self.terms[id];
+                term.carriers.extend(node.labels.get(&term.term.topology_key));
+            }
+        }
     }
 
     pub fn ties(&mut self, pod: &'a Pod) -> Ties {
@@ -99,7 +114,7 @@ impl<'a> Neighbours<'a> {
     }
 
     pub fn lacks_company(&self, ties: &Ties, node: &Node) -> bool {
-        let wanted = &ties.carried.attracting;
+        let wanted = &ties.carried.affinity;
         // The first of a set of pods that want each other may go anywhere.
         let is_first = || wanted.iter().all(|id| self.terms[*id].targets.is_empty() && ties.matched.terms.contains(id));
         wanted.iter().map(|id| &self.terms[*id]).any(|term| {
@@ -109,10 +124,20 @@ impl<'a> Neighbours<'a> {
 
     pub fn is_repelled(&self, ties: &Ties, node: &Node) -> bool {
         let taken = |term: &Term, domains: &HashSet<&Str>| {
-            !domains.is_empty() && node.labels.get(&term.term.topology_key).is_some_and(|it| domains.contains(it))
+            !domains.is_empty() && node.labels.get(&term.term.topology_key).is_some_and(|own| domains.contains(own))
         };
-        ties.carried.repelling.iter().map(|id| &self.terms[*id]).any(|term| taken(term, &term.targets))
+        ties.carried.anti_affinity.iter().map(|id| &self.terms[*id]).any(|term| taken(term, &term.targets))
             || ties.matched.terms.iter().map(|id| &self.terms[*id]).any(|term| taken(term, &term.carriers))
+    }
+
+    /// Whether the anti-affinity of either forbids them both to be on this node.
+    pub fn cannot_share(&self, one: &Pod, other: &Pod, node: &Node) -> bool {
+        [(one, other), (other, one)].into_iter().any(|(carrier, target)| {
+            carrier.shape.pod_anti_affinity.iter().any(|term| {
+                node.labels.contains(&term.topology_key)
+                    && is_about(self.cluster, term, &carrier.key.namespace, target) == Some(true)
+            })
+        })
     }
 
     pub fn settle(&mut self, ties: &Ties, node: &'a Node) {
@@ -120,7 +145,7 @@ impl<'a> Neighbours<'a> {
             let term = &mut self.terms[id];
             term.targets.extend(node.labels.get(&term.term.topology_key));
         }
-        for &id in &ties.carried.repelling {
+        for &id in &ties.carried.anti_affinity {
             let term = &mut self.terms[id];
             term.carriers.extend(node.labels.get(&term.term.topology_key));
         }
@@ -131,11 +156,18 @@ impl<'a> Neighbours<'a> {
         if let Some(known) = self.carried.get(&(Arc::as_ptr(shape), home)) {
             return known.clone();
         }
-        let modelled = shape.pod_affinity.iter().all(PodTerm::is_modelled);
-        let attracting = shape.pod_affinity.iter().filter(|_| modelled);
+        let is_blind = |terms: &[PodTerm]| {
+            !self.cluster.feed(Kind::Namespaces).listed && terms.iter().any(PodTerm::selects_namespaces_by_label)
+        };
+        let in_doubt = is_blind(&shape.pod_affinity) || is_blind(&shape.pod_anti_affinity);
+        // Its company may be among what was not read.
+        let is_known = !is_blind(&shape.pod_affinity) && self.cluster.feed(Kind::Pods).listed;
+        let affinity = if is_known { &shape.pod_affinity[..] } else { &[] };
+        let anti_affinity = shape.pod_anti_affinity.iter();
         let carried = Rc::new(Carried {
-            attracting: attracting.map(|term| self.id(term, &shape.pod_affinity, home)).collect(),
-            repelling: shape.pod_anti_affinity.iter().map(|term| self.id(term, slice::from_ref(term), home)).collect(),
+            affinity: affinity.iter().map(|term| self.id(term, affinity, home)).collect(),
+            anti_affinity: anti_affinity.map(|term| self.id(term, slice::from_ref(term), home)).collect(),
+            in_doubt,
         });
         self.carried.insert((Arc::as_ptr(shape), home), carried.clone());
         carried
@@ -157,17 +189,27 @@ impl<'a> Neighbours<'a> {
         let matched = self.matched.entry((Arc::as_ptr(labels), namespace)).or_insert_with(|| {
             let mut matched = Matched::default();
             for id in self.index.candidates(namespace, labels) {
-                let Term { term, tests, home, .. } = &self.terms[id];
-                if tests.iter().all(|test| test.matches(home, namespace, labels)) {
+                let Term { tests, home, .. } = &self.terms[id];
+                let answers = || tests.iter().map(|test| is_about(self.cluster, test, home, pod));
+                if answers().all(|answer| answer == Some(true)) {
                     matched.terms.push(id);
-                } else if !term.is_modelled() {
-                    matched.in_doubt |= term.label_selector.as_ref().is_some_and(|it| it.matches(labels));
+                } else {
+                    matched.in_doubt |= answers().all(|answer| answer != Some(false));
                 }
             }
             Rc::new(matched)
         });
         matched.clone()
     }
+}
+
+/// Whether a term that a pod in `home` carries is about `pod`. `None` when that is not known.
+fn is_about(cluster: &Cluster, term: &PodTerm, home: &Str, pod: &Pod) -> Option<bool> {
+    if !term.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels)) {
+        return Some(false);
+    }
+    let namespace = cluster.tables.namespaces.get(&Key::global(&pod.key.namespace));
+    term.covers(home, &pod.key.namespace, namespace.map(|namespace| &namespace.metadata.labels))
 }
 
 impl<'a> Term<'a> {
