@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::model::{
-    AgentRole, Cluster, ContainerTrouble, DaemonSet, Key, Node, Pod, PodQuery, Str, Taint, Time, Toleration,
+    AgentRole, Cluster, ContainerTrouble, DaemonSet, Key, Node, Pod, PodQuery, Str, Taint, TaintClass, Time, Toleration,
 };
 
 /// Words that so many names have that sharing one means nothing.
@@ -88,20 +88,35 @@ pub struct KeptOff {
     /// A toleration of its own with the key of one of them, and another value or effect.
     pub near_miss: Option<Toleration>,
     pub has_tolerations: bool,
+    /// The narrowest tolerations that would let it on.
+    #[serde(skip)]
+    pub lacks: Vec<Toleration>,
 }
 
 impl KeptOff {
     /// `None` if it tolerates them all.
-    pub fn of<'a>(set: &DaemonSet, taints: impl IntoIterator<Item = &'a Taint>) -> Option<Self> {
+    pub fn of<'a>(cluster: &Cluster, set: &DaemonSet, taints: impl IntoIterator<Item = &'a Taint>) -> Option<Self> {
         let barring = taints.into_iter().filter(|taint| set.shape.is_barred_by(taint));
         let taints: Vec<_> = barring.map(|taint| Taint { time_added: None, ..taint.clone() }).collect();
         let is_own = |taint: &&Taint| !taint.key.starts_with("node.kubernetes.io/");
         let is_near = |toleration: &&Toleration| taints.iter().filter(is_own).any(|taint| taint.key == toleration.key);
         let near_miss = set.shape.tolerations.iter().find(is_near).cloned();
+        let toleration = |taint: &Taint| {
+            let any_value = Toleration::exists(&taint.key, &taint.effect);
+            match cluster.class_of(taint) {
+                // One key can set nodes aside for many purposes.
+                TaintClass::Standing if !taint.value.is_empty() && near_miss.is_none() => {
+                    Toleration { operator: "Equal".into(), value: taint.value.clone(), ..any_value }
+                }
+                TaintClass::Standing => any_value,
+                _ => Toleration { effect: Str::default(), ..any_value },
+            }
+        };
         (!taints.is_empty()).then(|| Self {
             daemon_set: set.key.clone(),
-            taints,
-            near_miss,
+            lacks: taints.iter().map(toleration).collect(),
+            taints: taints.clone(),
+            near_miss: near_miss.clone(),
             has_tolerations: set.has_tolerations,
         })
     }
@@ -171,7 +186,7 @@ impl<'a> Agents<'a> {
         let daemon_set = set.key.clone();
         let are_read = self.cluster.knows_pods_on(&node.name, &set.key.namespace)
             && (self.cluster.knows_pods(&PodQuery::Unscheduled) || self.cluster.knows_pods_in(&set.key.namespace));
-        match (pod, KeptOff::of(set, &node.taints)) {
+        match (pod, KeptOff::of(self.cluster, set, &node.taints)) {
             (Some(pod), _) if pod.node.is_some() => AgentState::of_pod(pod),
             _ if !set.shape.admits(node) => {
                 AgentState::NotSelected { daemon_set, constraints: set.shape.constraints() }

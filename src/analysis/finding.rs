@@ -3,6 +3,7 @@
 use std::hash::Hash;
 
 use foldhash::HashSet;
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::{
@@ -19,6 +20,7 @@ use super::{
         held::Held,
         leaving::Leaving,
         node_claims::StalledClaims,
+        not_starting::NotStarting,
         rules::TrippedBrake,
         signal::{Flapping, Stale},
         taints::OrphanReason,
@@ -30,7 +32,7 @@ use super::{
 };
 use crate::{
     lint::Problem,
-    model::{Defect, Key, Kind, MalformedBrake, Severity, Since, Str, Taint, Workload},
+    model::{Defect, Key, Kind, MalformedBrake, Severity, Since, Str, Taint, Toleration, Workload},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,10 +67,9 @@ pub enum Remedy {
     Restart {
         pods: Vec<Key>,
     },
-    /// Have the DaemonSet tolerate every taint with one of these keys.
     Tolerate {
         daemon_set: Key,
-        keys: Vec<Str>,
+        tolerations: Vec<Toleration>,
         has_tolerations: bool,
     },
     Lift {
@@ -86,9 +87,10 @@ impl Remedy {
         }
         match (self, other) {
             (Self::Restart { pods }, Self::Restart { pods: some }) => has_all(pods, some),
-            (Self::Tolerate { daemon_set, keys, .. }, Self::Tolerate { daemon_set: theirs, keys: some, .. }) => {
-                daemon_set == theirs && has_all(keys, some)
-            }
+            (
+                Self::Tolerate { daemon_set, tolerations, .. },
+                Self::Tolerate { daemon_set: theirs, tolerations: some, .. },
+            ) => daemon_set == theirs && has_all(tolerations, some),
             (Self::Lift { key, nodes }, Self::Lift { key: theirs, nodes: some }) => {
                 key == theirs && has_all(nodes, some)
             }
@@ -96,11 +98,15 @@ impl Remedy {
         }
     }
 
-    pub fn tolerate(kept_off: &KeptOff, taints: Vec<Taint>) -> Self {
-        let mut keys: Vec<_> = taints.into_iter().map(|taint| taint.key).collect();
-        keys.sort();
-        keys.dedup();
-        Self::Tolerate { daemon_set: kept_off.daemon_set.clone(), keys, has_tolerations: kept_off.has_tolerations }
+    /// Lets the DaemonSet of `first` onto its node, and onto those of the `others`.
+    pub fn tolerate<'a>(first: &'a KeptOff, others: impl IntoIterator<Item = &'a KeptOff>) -> Self {
+        let all = [first].into_iter().chain(others).filter(|one| one.daemon_set == first.daemon_set);
+        let tolerations: IndexSet<_> = all.flat_map(|one| &one.lacks).collect();
+        Self::Tolerate {
+            daemon_set: first.daemon_set.clone(),
+            tolerations: tolerations.into_iter().cloned().collect(),
+            has_tolerations: first.has_tolerations,
+        }
     }
 }
 
@@ -159,6 +165,7 @@ pub enum Facts {
     NodeClaim(StalledClaims),
     FailingAgent(FailingAgent),
     KeptOff(Box<LockedOut>),
+    NotStarting(NotStarting),
     Pending(Pending),
     SharedTaint {
         taint: Taint,

@@ -114,6 +114,9 @@ fn lose_nodes(
     output: Format,
     fail_on: FailOn,
 ) -> Result<ExitCode> {
+    if selector.is_empty() {
+        bail!("--lose needs a label selector, such as pool=spot");
+    }
     let nodes = cluster.nodes.values().filter(|node| selector.matches(&node.labels));
     let nodes: Vec<_> = nodes.map(|node| node.name.clone()).collect();
     if nodes.is_empty() {

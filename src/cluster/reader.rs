@@ -4,11 +4,14 @@ use futures::{StreamExt, future::join_all, stream};
 
 use super::{Api, Store, list, paths, watch::list_once};
 use crate::{
-    analysis,
+    analysis::{
+        self,
+        gates::{Diagnoser, GateCause},
+    },
     gate::evaluate,
     model::{
         Change, Cluster, Effect, Kind, KubeEvent, Node, NodeState, Object, Pod, PodQuery, Regarding, Role, Severity,
-        Str, Update,
+        Str, Time, Update,
     },
 };
 
@@ -75,7 +78,8 @@ impl Reader {
         let all_came = self.pods(queries).await && cluster.knows_pods(&PodQuery::Unscheduled);
         let cluster = self.store.snapshot();
         let findings = analysis::all_findings(&cluster, trusted_prefixes, self.store.now());
-        if all_came && findings.iter().all(|finding| finding.severity == Severity::Info) {
+        let is_explained = closed_nodes(&cluster).all(|node| !lacks_a_remover(&cluster, node, self.store.now()));
+        if all_came && is_explained && findings.iter().all(|finding| finding.severity == Severity::Info) {
             return cluster;
         }
         self.everything().await
@@ -117,6 +121,9 @@ impl Reader {
             return self.everything().await;
         }
         self.pods(queries_for_gates(&cluster, [&**node]).into_iter().chain([PodQuery::Unscheduled])).await;
+        if lacks_a_remover(&self.store.snapshot(), node, self.store.now()) {
+            return self.everything().await;
+        }
         if self.store.snapshot().pods.unscheduled().len() == 0 {
             return self.list(&[Kind::Budgets, Kind::NodeClaims, Kind::CsiNodes]).await;
         }
@@ -138,7 +145,8 @@ impl Reader {
         let Some(api) = &self.api else { return true };
         let fetch = |query: PodQuery| async move {
             let (parameter, selector) = match &query {
-                PodQuery::Unscheduled => ("fieldSelector", "spec.nodeName=".to_owned()),
+                // With those that have a node and have yet to start.
+                PodQuery::Unscheduled => ("fieldSelector", "status.phase=Pending".to_owned()),
                 PodQuery::OnNode(name) => ("fieldSelector", format!("spec.nodeName={name}")),
                 PodQuery::Labelled(selector) => ("labelSelector", selector.clone()),
             };
@@ -170,6 +178,13 @@ impl Reader {
         self.store
             .apply(Update::Events(regarding.clone(), events.map_err(|error| error.explain("list", Kind::Events))));
     }
+}
+
+/// Whether a gate of the node is left to a remover that only the list of all pods would find.
+fn lacks_a_remover(cluster: &Cluster, node: &Node, now: Time) -> bool {
+    let awaits_remover = |cause: &GateCause| !matches!(cause, GateCause::AgentNotReady | GateCause::Lifting);
+    let gates = Diagnoser::new(cluster, now).diagnose(node);
+    gates.iter().any(|gate| gate.is_remover_unread && !gate.is_symptom() && awaits_remover(&gate.cause))
 }
 
 /// A cordon needs no explaining.

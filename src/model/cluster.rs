@@ -227,6 +227,10 @@ impl Cluster {
         Touched { all_nodes: true, ..Touched::default() }
     }
 
+    pub fn is_from_files(&self) -> bool {
+        self.saved_at.is_some()
+    }
+
     pub fn feed(&self, kind: Kind) -> &Feed {
         &self.feeds[kind as usize]
     }

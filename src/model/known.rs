@@ -75,6 +75,9 @@ pub struct KnownTaint {
     /// Its owner adds it again whenever the agent is not Ready.
     #[serde(default)]
     pub comes_back: bool,
+    /// It waits for more than its agent, so nodegate cannot tell that it should be gone.
+    #[serde(default)]
+    pub waits_for_more: bool,
     /// The condition that a mirror taint follows.
     pub condition: Option<Str>,
     pub advice: Option<String>,

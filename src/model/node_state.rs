@@ -8,8 +8,7 @@ use super::{AgentRole, Cluster, DaemonSet, Effect, KnownTaint, Node, Str, Taint,
 pub const CORDON_KEY: &str = "node.kubernetes.io/unschedulable";
 
 /// A key that nobody has told us of is a gate if it has one of these in it, punctuation aside.
-const GATE_WORDS: [&str; 7] =
-    ["notready", "unready", "uninitialized", "uninitialised", "initializing", "initialising", "startup"];
+const GATE_WORDS: [&str; 6] = ["notready", "unready", "uninitialized", "uninitialised", "initializing", "initialising"];
 
 /// A node has the first that applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -42,7 +41,8 @@ impl Cluster {
     pub fn class_of(&self, taint: &Taint) -> TaintClass {
         let looks_like_a_gate = || {
             let letters: String = taint.key.to_lowercase().matches(char::is_alphabetic).collect();
-            self.is_claimed_for_startup(taint) || GATE_WORDS.iter().any(|word| letters.contains(word))
+            let says_startup = taint.key.split(|c: char| !c.is_alphabetic()).any(|word| word == "startup");
+            says_startup || self.is_claimed_for_startup(taint) || GATE_WORDS.iter().any(|word| letters.contains(word))
         };
         if taint.is_readiness() {
             TaintClass::Rule
@@ -71,7 +71,13 @@ impl Cluster {
 
     /// What people call the gate: its owner, or else its key.
     pub fn gate_name(&self, node: &Node, taint: &Taint) -> Str {
-        self.owner_of(node, taint).unwrap_or_else(|| taint.key.clone())
+        match (self.owner_of(node, taint), taint.key.split_once('/').and_then(|(_, name)| name.split_once('.'))) {
+            // Such an owner has a gate for each of many agents.
+            (Some(owner), Some((_, agent))) if self.known_taint(taint).is_some_and(|known| known.agent_in_key) => {
+                format!("{owner}/{agent}").into()
+            }
+            (owner, _) => owner.unwrap_or_else(|| taint.key.clone()),
+        }
     }
 
     pub fn gates_on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Taint> + Clone {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use imbl::{OrdMap, ordmap::DiffItem};
 
-use super::{Key, Pod, Shape, Str};
+use super::{Key, Phase, Pod, Shape, Str};
 
 /// Cloning shares all storage. Every iterator is in the order of namespace and name.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,7 @@ pub struct Pods {
     all: OrdMap<Key, Arc<Pod>>,
     by_node: OrdMap<Str, Arc<NodePods>>,
     unscheduled: OrdMap<Key, Arc<Pod>>,
+    starting: OrdMap<Key, Arc<Pod>>,
     autoscalers: OrdMap<Key, Arc<Pod>>,
     /// How many live pods each owner has. Owners are pooled, so their address stands for their content.
     replicas: OrdMap<usize, usize>,
@@ -97,6 +98,9 @@ impl Pods {
         if pod.node.is_none() && pod.is_live() {
             self.unscheduled.insert(pod.key.clone(), pod.clone());
         }
+        if pod.phase == Phase::Pending && pod.is_live() && pod.container_trouble().is_some() {
+            self.starting.insert(pod.key.clone(), pod.clone());
+        }
         if pod.is_live()
             && let Some(owner) = owner_address(pod)
         {
@@ -112,6 +116,7 @@ impl Pods {
     pub fn remove(&mut self, key: &Key) {
         let Some(known) = self.all.remove(key) else { return };
         self.unscheduled.remove(&known.key);
+        self.starting.remove(&known.key);
         self.autoscalers.remove(&known.key);
         if known.is_live()
             && let Some(owner) = owner_address(&known)
@@ -153,6 +158,11 @@ impl Pods {
     /// The live pods that wait for a node. Its `len()` costs nothing.
     pub fn unscheduled(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
         self.unscheduled.values()
+    }
+
+    /// The live pods that a kubelet has, and that are still Pending.
+    pub fn starting(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.starting.values()
     }
 
     /// How many live pods its owner has. A bare pod is the only one of its kind.

@@ -9,16 +9,16 @@ use super::{Effect, Labels, Node, Requirement, Selector, Str, Taint, null_as_def
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
 #[serde(default)]
 pub struct Toleration {
-    #[serde(deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "null_as_default", skip_serializing_if = "str::is_empty")]
     pub key: Str,
-    #[serde(deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "null_as_default", skip_serializing_if = "str::is_empty")]
     pub operator: Str,
-    #[serde(deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "null_as_default", skip_serializing_if = "str::is_empty")]
     pub value: Str,
     /// Empty for every effect.
-    #[serde(deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "null_as_default", skip_serializing_if = "str::is_empty")]
     pub effect: Str,
-    #[serde(rename = "tolerationSeconds")]
+    #[serde(rename = "tolerationSeconds", skip_serializing_if = "Option::is_none")]
     pub seconds: Option<i64>,
 }
 
@@ -37,6 +37,18 @@ impl Toleration {
             "Exists" => Some(true),
             "" | "Equal" => Some(self.value == taint.value),
             _ => None,
+        }
+    }
+}
+
+/// As the taints that it tolerates are spelt: `key=value:Effect`, with "any" for what it leaves open.
+impl fmt::Display for Toleration {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.operator == "Exists", self.effect.as_str()) {
+            (true, "") => write!(f, "{}, with any value and effect", self.key),
+            (true, effect) => write!(f, "{}:{effect}, with any value", self.key),
+            (false, "") => write!(f, "{}={}, with any effect", self.key, self.value),
+            (false, effect) => write!(f, "{}={}:{effect}", self.key, self.value),
         }
     }
 }

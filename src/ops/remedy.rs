@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{WriteError, changed_meanwhile, guarded_write, patch_at};
 use crate::{
     cluster::{Api, Call, paths},
-    model::{DaemonSet, Key, Object, Pod, Str},
+    model::{DaemonSet, Key, Object, Pod, Toleration},
 };
 
 /// Deletes a DaemonSet's pod, so that a new one starts. One that has gone already needs nothing.
@@ -27,12 +27,12 @@ pub async fn restart(api: &Api, seen: &Pod) -> Result<(), WriteError> {
     }
 }
 
-/// Has the DaemonSet's pods tolerate every taint with one of these keys, beside what they tolerate already.
-pub async fn tolerate(api: &Api, daemon_set: &Key, keys: &[Str]) -> Result<(), WriteError> {
+/// Has the DaemonSet's pods tolerate these too.
+pub async fn tolerate(api: &Api, daemon_set: &Key, tolerations: &[Toleration]) -> Result<(), WriteError> {
     let path = DaemonSet::RESOURCE.path(Some(&daemon_set.namespace), &daemon_set.name);
     let decide = |fresh: Value| {
         let had = fresh["spec"]["template"]["spec"]["tolerations"].as_array().cloned().unwrap_or_default();
-        let wanted = keys.iter().map(|key| json!({"key": key, "operator": "Exists"}));
+        let wanted = tolerations.iter().map(|toleration| json!(toleration));
         let added: Vec<_> = wanted.filter(|toleration| !had.contains(toleration)).collect();
         if added.is_empty() {
             return Ok(None);

@@ -95,7 +95,7 @@ pub fn agent_command(state: &AgentState) -> Option<String> {
         }
         AgentState::NotSelected { daemon_set, .. } => kubectl::on_daemon_set("edit", daemon_set),
         AgentState::NoPod { daemon_set } => kubectl::on_daemon_set("describe", daemon_set),
-        AgentState::KeptOff(own) => kubectl::remedy(&Remedy::tolerate(own, own.taints.clone())),
+        AgentState::KeptOff(own) => kubectl::remedy(&Remedy::tolerate(own, [])),
         AgentState::PodsUnread { .. } => return None,
     })
 }
@@ -124,7 +124,11 @@ pub fn diagnosis(
         GateCause::RemoverOff { .. } => and("what lifts the taint is off by default"),
         GateCause::GaveUp => and("tries to lift the taint only as it starts; restart it"),
         GateCause::PutBack { .. } => and("the taint was put back after it was lifted"),
-        GateCause::Uninstalled { agent } => {
+        GateCause::AgentMissing { agent } => format!("no DaemonSet or pod of {agent} is there to wait for"),
+        GateCause::Uninstalled { agent, by_saved_files: true } => format!(
+            "the saved files hold no DaemonSet or pod of {agent}; unless the cluster has one, nothing will lift the taint"
+        ),
+        GateCause::Uninstalled { agent, .. } => {
             format!("there is no DaemonSet or pod of {agent}, so nothing will lift the taint")
         }
         GateCause::DriverNotRegistered { driver } => and(&format!("{driver} has not registered in the node's CSINode")),
@@ -159,7 +163,19 @@ pub fn reopening(sign: &Reopening) -> String {
 /// Where to look, for a gate with no one write to mend it.
 pub fn diagnosis_command(one: &Diagnosis) -> String {
     let remover = if let Some(Remover::Found(state)) = &one.remover { Some(state) } else { None };
-    let subject = match one.cause {
+    let find = |name: &str| format!("kubectl get daemonsets,pods -A | grep {}", kubectl::quoted([name]));
+    let subject = match &one.cause {
+        GateCause::Uninstalled { agent, .. } => {
+            let lift = Remedy::Lift { key: one.taint.key.clone(), nodes: vec![one.node.clone()] };
+            return format!("# only if this finds nothing: {}\n{}", find(agent), kubectl::remedy(&lift));
+        }
+        GateCause::AgentMissing { agent } => return find(agent),
+        GateCause::RemoverMissing if let Some(Remover::Missing { name }) = &one.remover => return find(name),
+        GateCause::AgentNotReady
+            if let (true, Some(agent @ AgentState::KeptOff(_))) = (one.agent_is_guess, &one.agent) =>
+        {
+            return format!("# only if the taint does wait for it:\n{}", agent_command(agent).unwrap_or_default());
+        }
         GateCause::RemoverDown | GateCause::RemoverOff { .. } | GateCause::NotLifted => remover.or(one.agent.as_ref()),
         _ => one.agent.as_ref(),
     };

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{FindingReport, Remark, Tone};
 use crate::{
     analysis::{Remedy, ReporterSummary},
-    model::{Key, Str, Taint, count, printable},
+    model::{Key, Str, Taint, Toleration, count, printable},
 };
 
 /// Beyond this a command is too long to read before running it.
@@ -43,7 +43,7 @@ impl Destination {
     }
 }
 
-fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+pub fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     // Quoting fails only on a NUL, which `printable` spells out.
     let quoted = words.into_iter().map(|word| shlex::try_quote(&printable(word)).unwrap_or_default().into_owned());
     quoted.collect::<Vec<_>>().join(" ")
@@ -73,9 +73,10 @@ pub fn tolerate(reporter: &ReporterSummary, taints: &[Taint]) -> String {
     let mut keys: Vec<_> = taints.iter().map(|taint| taint.key.clone()).collect();
     keys.sort();
     keys.dedup();
+    let any_value = |key| Toleration { key, operator: "Exists".into(), ..Default::default() };
     remedy(&Remedy::Tolerate {
         daemon_set: reporter.daemon_set.clone(),
-        keys,
+        tolerations: keys.into_iter().map(any_value).collect(),
         has_tolerations: reporter.has_tolerations,
     })
 }
@@ -88,13 +89,15 @@ pub fn remedy(remedy: &Remedy) -> String {
             on_many(&["-n", namespace, "delete", "pod"], pods.iter().map(|pod| &pod.name), &[], "other pod")
         }
         // A merge patch would replace the tolerations that it has, so this appends.
-        Remedy::Tolerate { daemon_set: Key { namespace, name }, keys, has_tolerations } => {
+        Remedy::Tolerate { daemon_set: Key { namespace, name }, tolerations, has_tolerations } => {
             let path = "/spec/template/spec/tolerations";
-            let tolerations = keys.iter().map(|key| json!({"key": key, "operator": "Exists"}));
             let patch = if *has_tolerations {
-                tolerations.map(|value| json!({"op": "add", "path": format!("{path}/-"), "value": value})).collect()
+                tolerations
+                    .iter()
+                    .map(|value| json!({"op": "add", "path": format!("{path}/-"), "value": value}))
+                    .collect()
             } else {
-                json!([{"op": "add", "path": path, "value": tolerations.collect::<Vec<_>>()}])
+                json!([{"op": "add", "path": path, "value": tolerations}])
             };
             kubectl(["-n", namespace, "patch", "daemonset", name, "--type", "json", "-p", &patch.to_string()])
         }

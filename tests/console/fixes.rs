@@ -34,14 +34,15 @@ async fn a_leftover_taint_is_lifted_but_only_with_the_right_to() {
     let kubeconfig = plane.identity("guest", &[]);
     let as_guest = Json::new(client_for(&kubeconfig).await);
     eventually("the role to take effect", || async { as_guest.try_get(PODS).await.is_ok() }).await;
-    let guest = Pty::with(&[]).kubeconfig(kubeconfig).spawn();
+    let impatient = || Pty::with(&[]).file(".config/nodegate/config.toml", "patience = '0s'");
+    let guest = impatient().kubeconfig(kubeconfig).spawn();
     guest
         .await_screen("no fix on offer", |screen| screen.contains("nothing will lift") && !screen.contains("F "))
         .await;
     guest.keys("F");
     guest.await_text("may not patch nodes").await;
 
-    let console = Pty::with(&[]).kubeconfig(plane.kubeconfig()).spawn();
+    let console = impatient().kubeconfig(plane.kubeconfig()).spawn();
     console.await_text("nothing will lift").await;
     confirm(&console, "F", "Lift a leftover taint from 1 node in test?").await;
     console.await_text("Nothing needs you").await;
@@ -55,7 +56,9 @@ async fn a_toleration_is_added_beside_those_that_are_there() {
     api.create(SETS, &daemon_set("cilium", json!([had]))).await;
     let console = Pty::with(&[]).kubeconfig(plane.kubeconfig()).spawn();
     console.await_text("does not tolerate").await;
-    confirm(&console, "F", "Add a toleration to ds/cilium in test?").await;
+    console.keys("F");
+    console.await_text("1 node: n").await;
+    console.keys("cilium\r");
     console.await_text("ds/cilium tolerates").await;
     let tolerations = &api.get(&format!("{SETS}/cilium")).await["spec"]["template"]["spec"]["tolerations"];
     assert_eq!(tolerations, &json!([had, {"key": CILIUM, "operator": "Exists"}]));

@@ -120,7 +120,7 @@ async fn what_cannot_be_done_exits_with_2_and_says_why() {
     .unwrap();
     fs::write(folder.path().join("none.yaml"), "kind: Service\n").unwrap();
     for (line, message) in [
-        ("why gpu-1", "write node/NAME"),
+        ("why svc/web", "write node/NAME"),
         ("why node/gpu1", "did you mean gpu-1?"),
         ("why pod/shop/web-2", "did you mean pod/default/web-2?"),
         ("preview gpus", "did you mean gpu?"),
@@ -152,7 +152,8 @@ async fn cluster_text_cannot_steer_the_terminal() {
 #[tokio::test]
 async fn why_takes_a_workload_a_namespace_or_the_start_of_a_name() {
     let folder = incident();
-    for line in ["why deploy/web", "why deployment.apps/default/we", "why pod/web-2 -n default"] {
+    for line in ["why deploy/web", "why web", "why web-2", "why deployment.apps/default/we", "why pod/web-2 -n default"]
+    {
         assert_eq!(report(&folder, &format!("{line} -o json")).await.json()["pod"], "default/web-2", "{line}");
     }
     assert_eq!(report(&folder, "why node/c -o json").await.json()["node"], "cpu-1");

@@ -37,8 +37,14 @@ fn each_cause_has_its_words_and_its_fix() {
         (CILIUM, vec![set("cilium"), crashing("cilium", "n"), operator()], "no route to the store", "-c c --previous"),
         (CILIUM, vec![intolerant, operator()], "does not tolerate", "patch daemonset cilium"),
         (CILIUM, vec![choosy, operator()], "nodeSelector cni=cilium", "edit daemonset cilium"),
-        (CILIUM, vec![set("cilium"), ready_agent("cilium", "n", 25)], "no pod of cilium-operator", "logs cilium-n"),
+        (
+            CILIUM,
+            vec![set("cilium"), ready_agent("cilium", "n", 25)],
+            "no pod of cilium-operator",
+            "grep cilium-operator",
+        ),
         (CILIUM, vec![], "nothing will lift the taint", "taint nodes n node.cilium.io/agent-not-ready-"),
+        (CILIUM, vec![operator()], "no DaemonSet or pod of cilium is there", "grep cilium"),
         (EBS, ebs(), "restart it", "delete pod ebs-csi-node-n"),
         (EBS, [ebs(), vec![csi_node("n", json!([]))]].concat(), "has not registered", "logs ebs-csi-node-n"),
         (EBS, [ebs(), vec![pod("web", "n", "web", json!({}))]].concat(), "was put back", "taint nodes n"),
@@ -122,6 +128,7 @@ fn what_looks_like_a_gate_is_one_and_a_standing_taint_is_not() {
         ("node.cloudprovider.kubernetes.io/uninitialized", true),
         ("nvidia.com/gpu", false),
         ("dedicated", false),
+        ("tenant.example.com/startups", false),
         ("node-role.kubernetes.io/control-plane", false),
     ] {
         let objects = [behind("n", &[key]), claim.clone()];
@@ -132,15 +139,68 @@ fn what_looks_like_a_gate_is_one_and_a_standing_taint_is_not() {
 }
 
 #[test]
-fn no_taint_is_lifted_on_a_guess() {
-    let objects = [
-        behind("n", &["example.com/scanner-not-ready"]),
-        set("scanner"),
-        ready_agent("scanner", "n", 25),
-        pod("web", "n", "web", json!({})),
-    ];
-    let found = analysis::findings(&cluster(&objects), now());
-    assert_eq!(Vec::from_iter(found.iter().map(|finding| &finding.remedy)), [&None]);
+fn no_write_is_offered_on_a_guess_or_on_weak_evidence() {
+    const SCANNER: &str = "example.com/scanner-not-ready";
+    const GARDENER: &str = "node.gardener.cloud/critical-components-not-ready";
+    let web = || pod("web", "n", "web", json!({}));
+    let intolerant = |name| agent_set(name, json!({"tolerations": []}));
+    let not_ready = merged(behind("n", &[CILIUM]), json!({"status": {"conditions": []}}));
+    let critical = json!({"metadata": {"labels": {"node.gardener.cloud/critical-component": "true"}}});
+    let driver = json!([{"name": "ebs.csi.aws.com"}]);
+    let cilium = || vec![behind("n", &[CILIUM]), set("cilium"), ready_agent("cilium", "n", 25)];
+    for (case, objects) in [
+        (
+            "a guessed agent is Ready",
+            vec![behind("n", &[SCANNER]), set("scanner"), ready_agent("scanner", "n", 25), web()],
+        ),
+        ("a guessed agent is kept off", vec![behind("n", &[SCANNER]), intolerant("scanner")]),
+        ("the node is new", vec![joined(behind("n", &[CILIUM]), 1)]),
+        ("the node has no network", vec![not_ready]),
+        ("the driver runs elsewhere", vec![behind("n", &[EBS]), csi_node("other", driver)]),
+        (
+            "the agent has another name",
+            vec![behind("n", &[EBS]), set("prod-ebs-driver"), crashing("prod-ebs-driver", "n")],
+        ),
+        ("a pod named its node itself", [cilium(), vec![remover("cilium-operator", "x"), bare(web())]].concat()),
+        ("it waits for more", vec![behind("n", &[GARDENER]), merged(ready_agent("proxy", "n", 25), critical), web()]),
+    ] {
+        let found = analysis::findings(&cluster(&objects), now());
+        assert!(found.iter().any(|finding| finding.kind().name() == "startup-taint"), "{case}");
+        assert!(found.iter().all(|finding| finding.remedy.is_none()), "{case}: {found:?}");
+    }
+}
+
+#[test]
+fn saved_files_may_hold_only_some_namespaces() {
+    let mut cluster = cluster(&[behind("n", &[CILIUM])]);
+    cluster.saved_at = Some(now());
+    let found = worded(analysis::findings(&cluster, now()));
+    assert_has(&found[0].message, "unless the cluster has one");
+    assert!(found[0].remedy.is_none() && found[0].fix.as_ref().unwrap().starts_with("# only if"));
+}
+
+#[test]
+fn a_toleration_opens_no_more_than_it_must() {
+    let taints =
+        json!([{"key": CILIUM, "effect": "NoExecute"}, {"key": "dedicated", "value": "pci", "effect": "NoSchedule"}]);
+    let cilium = || agent_set("cilium", json!({"tolerations": []}));
+    let found = findings(&[tainted(node("n", &[], &[]), taints), cilium()]);
+    let wanted = json!([
+        {"key": CILIUM, "operator": "Exists"},
+        {"key": "dedicated", "operator": "Equal", "value": "pci", "effect": "NoSchedule"},
+    ]);
+    assert_eq!(json!(found[0].remedy)["tolerations"], wanted);
+    let leaving = findings(&[behind("n", &[CILIUM, "karpenter.sh/disrupted"]), cilium()]);
+    assert_eq!(brief(&leaving), ["info leaving - n"]);
+}
+
+#[test]
+fn two_gates_of_one_owner_are_told_apart() {
+    let [kiam, logs] = ["kiam", "logs"].map(|name| format!("nidhogg.uswitch.com/default.{name}"));
+    let waiting = agent_set("logs", json!({"tolerations": [{"key": logs, "operator": "Exists"}]}));
+    let found = findings(&[behind("n", &[&kiam, &logs]), set("kiam"), crashing("kiam", "n"), waiting]);
+    assert_eq!(brief(&found), ["error startup-taint - n"]);
+    assert_has(&found[0].message, "held by nidhogg/kiam");
 }
 
 #[test]

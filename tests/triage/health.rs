@@ -106,3 +106,26 @@ fn a_pod_that_has_waited_for_minutes_is_never_passed_over() {
     assert_has(&found[0].message, "deploy/big in default is Pending: its only node is short of cpu");
     assert_eq!(findings(&[fine(), waiting(0)]), []);
 }
+
+#[test]
+fn pods_that_cannot_start_on_an_open_node_are_put_down_to_its_agent_or_else_reported() {
+    let creating = waiting_in(
+        merged(pod("web-1", "fine", "web", json!({})), json!({"status": {"phase": "Pending"}})),
+        "ContainerCreating",
+    );
+    assert_eq!(brief(&findings(&[fine(), creating.clone()])), ["warning not-starting - fine"]);
+    let unready =
+        json!({"status": {"conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": ago(55)}]}});
+    let agent = merged(daemon_pod("calico-node", "fine"), unready);
+    let found = findings(&[fine(), creating, agent_set("calico-node", json!({})), agent]);
+    assert_eq!(brief(&found), ["warning failing-agent - fine"]);
+}
+
+#[test]
+fn a_leaving_taint_with_no_time_is_not_passed_over() {
+    let leaving = || behind("n", &["karpenter.sh/disrupted"]);
+    assert_eq!(brief(&findings(&[leaving()])), ["info leaving - n"]);
+    let claim = json!({"kind": "NodeClaim", "metadata": {"name": "c", "deletionTimestamp": ago(300)}, "status": {"nodeName": "n"}});
+    assert_eq!(brief(&findings(&[leaving(), claim])), ["warning leaving - n"]);
+    assert_has(&findings(&[behind("n", &["node.kubernetes.io/out-of-service"])])[0].message, "it is Ready again");
+}

@@ -36,8 +36,9 @@ async fn a_large_cluster_is_read_whole_only_when_something_is_wrong() {
     let api = &plane.json();
     let add = async |i| _ = api.add_node(&support::node(&format!("n{i}"), &[], &[])).await;
     stream::iter(0..NODES).for_each_concurrent(8, add).await;
-    api.create(PODS, &support::pod("web-0", "n0", "web")).await;
-    api.create(PODS, &support::pod("web-1", "n1", "web")).await;
+    for (name, node) in [("web-0", "n0"), ("web-1", "n1")] {
+        add_pod(api, merged(support::pod(name, node, "web"), json!({"status": {"phase": "Running"}}))).await;
+    }
 
     let healthy = reader(&plane).for_findings(&[]).await;
     assert_eq!((healthy.nodes.len(), healthy.pods.iter().count(), found(&healthy)), (NODES, 0, vec![]));
@@ -57,6 +58,15 @@ async fn a_large_cluster_is_read_whole_only_when_something_is_wrong() {
     assert_eq!(found(&reader(&plane).for_findings(&[]).await), whole);
     let held = reader(&plane).for_node(&"n1".into(), &[]).await;
     assert_eq!((found(&held), held.feed(Kind::Pods).listed), (whole, false));
+
+    // No label picks out this remover.
+    let gate = taint("node.cloudprovider.kubernetes.io/uninitialized", "NoSchedule");
+    api.merge_patch(&format!("{}/n1", support::NODES), &support::tainted([gate])).await;
+    let remover = support::pod("ccm-1", "n0", "aws-cloud-controller-manager");
+    add_pod(api, merged(waiting_in(remover, "CrashLoopBackOff"), json!({"status": {"phase": "Running"}}))).await;
+    for cluster in [reader(&plane).for_findings(&[]).await, reader(&plane).for_node(&"n1".into(), &[]).await] {
+        assert_has(&found(&cluster)[0], "ccm-1 is in CrashLoopBackOff");
+    }
 }
 
 #[tokio::test]

@@ -48,7 +48,7 @@ fn says_what_the_cause_is_when_it_is_not_readiness() {
     for (spec, cause) in [
         (json!({"nodeSelector": {"pool": "tpu"}}), "no node matches its nodeSelector pool=tpu"),
         (asking("17"), "4 are short of cpu and 1 is cordoned"),
-        (json!({}), "it fits 1 node; the scheduler has yet to place it"),
+        (json!({}), "it fits 1 node, and has not been placed"),
         (json!({"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}), "data does not exist"),
         (json!({"schedulerName": "volcano"}), "another scheduler"),
         (json!({"schedulingGates": [{"name": "g"}], "nodeSelector": {"pool": "gpu"}}), "scheduling gate"),

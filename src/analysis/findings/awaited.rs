@@ -51,7 +51,7 @@ pub(super) fn check(cluster: &Cluster, rule: &Rule, now: Time) -> Vec<Finding> {
                 && !agents.pods_for(node).any(|pod| set.owns(pod) && pod.node.is_some())
         };
         let caught: Vec<_> = nodes.iter().copied().filter(is_caught).collect();
-        let kept_off = KeptOff::of(set, [&rule.spec.taint])?;
+        let kept_off = KeptOff::of(cluster, set, [&rule.spec.taint])?;
         let facts = Deadlock {
             condition: need.clone(),
             reporter: Reporter { set, found_by: FoundBy::Name }.summary(),
@@ -65,7 +65,7 @@ pub(super) fn check(cluster: &Cluster, rule: &Rule, now: Time) -> Vec<Finding> {
             nodes: names(if caught.is_empty() { &nodes } else { &caught }),
             about: About::Reporter { daemon_set: set.key.clone(), by_selector: false, dry_run: None },
             since: caught.iter().filter_map(|node| held_since(rule, node, now)).min(),
-            remedy: Some(Remedy::tolerate(&kept_off, kept_off.taints.clone())),
+            remedy: Some(Remedy::tolerate(&kept_off, [])),
             ..Finding::new(if facts.is_certain() { Severity::Error } else { Severity::Warning }, Facts::Deadlock(facts))
         })
     });

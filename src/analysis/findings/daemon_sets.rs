@@ -1,30 +1,35 @@
 //! A DaemonSet that nodes need and lack: its pod fails there, or a standing taint keeps it off.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+use chrono::TimeDelta;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::names;
+use super::{names, not_starting::waiting_since};
 use crate::{
     analysis::{
         About, Facts, Finding, Remedy,
-        agents::{Agents, KeptOff},
+        agents::{AgentState, Agents, KeptOff},
     },
     model::{
-        AgentRole, Cluster, ContainerTrouble, DaemonSet, Key, Node, NodeState, Severity, Since, Str, Taint, TaintClass,
-        Time,
+        AgentRole, Cluster, ContainerTrouble, DaemonSet, Key, Node, NodeState, Pod, Severity, Since, Str, Taint,
+        TaintClass, Time,
     },
 };
+
+/// An agent may be this long in becoming Ready: a GPU driver is compiled on the node.
+const READYING: TimeDelta = TimeDelta::minutes(15);
+/// A pod that is still being created after this long shows that something is missing.
+const CREATING: TimeDelta = TimeDelta::minutes(2);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FailingAgent {
     pub daemon_set: Key,
     pub role: AgentRole,
-    /// The first of them.
-    pub pod: Key,
-    pub container: ContainerTrouble,
+    /// The first of its pods that fail.
+    pub agent: AgentState,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -53,7 +58,7 @@ pub enum SignOfNeed {
 }
 
 /// On a held node, the gate's finding speaks for its agents.
-pub(super) fn failing(cluster: &Cluster, _: Time) -> Vec<Finding> {
+pub(super) fn failing(cluster: &Cluster, now: Time) -> Vec<Finding> {
     let mut found = Vec::new();
     for set in cluster.tables.daemon_sets.values() {
         let Some(role) = cluster.role_of(set) else { continue };
@@ -62,15 +67,15 @@ pub(super) fn failing(cluster: &Cluster, _: Time) -> Vec<Finding> {
             .named(&set.key.namespace, &set.key.name)
             .filter(|pod| !pod.ready && pod.is_live() && set.owns(pod));
         let failing = pods.filter_map(|pod| {
-            let container =
-                pod.container_trouble().filter(|own| own.is_failing() && (own.restarts >= 3 || !own.crashes()))?;
+            let is_failing = |own: &ContainerTrouble| own.is_failing() && (own.restarts >= 3 || !own.crashes());
+            let is_overdue = waiting_since(pod).is_some_and(|since| now - since >= READYING);
             let node = cluster.nodes.get(pod.node.as_ref()?)?;
-            matches!(cluster.state_of(node), NodeState::Open | NodeState::Cordoned).then_some((pod, container, node))
+            let is_in_use = matches!(cluster.state_of(node), NodeState::Open | NodeState::Cordoned);
+            (is_in_use && (is_overdue || pod.container_trouble().is_some_and(is_failing))).then_some((pod, node))
         });
         let failing: Vec<_> = failing.collect();
-        let Some(&(pod, container, _)) = failing.first() else { continue };
-        let facts =
-            FailingAgent { daemon_set: set.key.clone(), role, pod: pod.key.clone(), container: container.clone() };
+        let Some(&(pod, _)) = failing.first() else { continue };
+        let facts = FailingAgent { daemon_set: set.key.clone(), role, agent: AgentState::of_pod(pod) };
         let mut nodes: Vec<_> = failing.iter().map(|(.., node)| node.name.clone()).collect();
         nodes.sort();
         found.push(Finding {
@@ -88,7 +93,7 @@ pub(super) fn failing(cluster: &Cluster, _: Time) -> Vec<Finding> {
     found
 }
 
-pub(super) fn kept_off(cluster: &Cluster, _: Time) -> Vec<Finding> {
+pub(super) fn kept_off(cluster: &Cluster, now: Time) -> Vec<Finding> {
     let is_standing = |taint: &&Taint| taint.keeps_pods_off() && cluster.class_of(taint) == TaintClass::Standing;
     let tainted = cluster.nodes.values().map(|node| (&**node, Vec::from_iter(node.taints.iter().filter(is_standing))));
     let tainted: Vec<_> = tainted.filter(|(_, taints)| !taints.is_empty()).collect();
@@ -107,30 +112,31 @@ pub(super) fn kept_off(cluster: &Cluster, _: Time) -> Vec<Finding> {
         let role = cluster.role_of(set);
         let is_shut_out = selects_certain_nodes(set)
             && cluster.nodes.values().filter(|node| set.shape.admits(node)).count() == barred.len();
-        let mut cases = BTreeMap::<&Str, (LockedOut, Vec<&Node>, Vec<Taint>)>::new();
+        let mut cases = BTreeMap::<&Str, (LockedOut, Vec<&Node>, Vec<KeptOff>)>::new();
         for (node, taints) in barred {
-            let Some(kept_off) = KeptOff::of(set, taints.iter().copied()) else { continue };
+            let Some(kept_off) = KeptOff::of(cluster, set, taints.iter().copied()) else { continue };
             let misses = kept_off.near_miss.as_ref().is_some_and(|toleration| {
                 kept_off.taints.len() == 1 && in_use.iter().all(|taint| toleration.tolerates(taint) == Some(false))
             });
-            let sign = role.and_then(|role| need_on(cluster, node, role, &kept_off));
+            let sign = role.and_then(|role| need_on(cluster, node, role, &kept_off, now));
             let Some(sign) =
                 sign.or(misses.then_some(SignOfNeed::NearMiss)).or(is_shut_out.then_some(SignOfNeed::Selects))
             else {
                 continue;
             };
             let Some(first) = taints.iter().find(|taint| set.shape.is_barred_by(taint)) else { continue };
-            let all = kept_off.taints.clone();
+            let own = kept_off.clone();
             let case = cases.entry(&first.key).or_insert_with(|| {
                 let dependants = if role == Some(AgentRole::Discovery) { dependants(&agents, node) } else { vec![] };
                 (LockedOut { kept_off, role, sign, dependants }, vec![], vec![])
             });
             case.1.push(node);
-            case.2.extend(all);
+            case.2.push(own);
         }
-        found.extend(cases.into_iter().map(|(key, (facts, nodes, taints))| Finding {
+        found.extend(cases.into_iter().map(|(key, (facts, nodes, each))| Finding {
             nodes: names(&nodes),
-            remedy: Some(Remedy::tolerate(&facts.kept_off, taints)),
+            // The taint may be there to keep off just this.
+            remedy: (facts.sign != SignOfNeed::Selects).then(|| Remedy::tolerate(&facts.kept_off, &each)),
             about: About::Name(format!("{} {key}", set.key).into()),
             ..Finding::new(Severity::Warning, Facts::KeptOff(Box::new(facts)))
         }));
@@ -146,16 +152,25 @@ fn selects_certain_nodes(set: &DaemonSet) -> bool {
     set.shape.node_selector.keys().any(is_telling) || wanted.any(is_telling)
 }
 
-fn need_on(cluster: &Cluster, node: &Node, role: AgentRole, kept_off: &KeptOff) -> Option<SignOfNeed> {
+fn need_on(cluster: &Cluster, node: &Node, role: AgentRole, kept_off: &KeptOff, now: Time) -> Option<SignOfNeed> {
     if matches!(role, AgentRole::Devices | AgentRole::Discovery) {
         let resource = kept_off.taints.iter().map(|taint| &taint.key).find(|key| is_device(key))?;
         let domain = resource.split('/').next().unwrap_or_default();
         let offers_some = node.allocatable.iter().any(|(name, amount)| name.starts_with(domain) && amount.0 > 0);
-        return (!offers_some).then(|| SignOfNeed::NoDevice { resource: resource.clone() });
+        let is_a_plugin = |pod: &Arc<Pod>| {
+            let owner = pod.owner.as_ref().filter(|owner| owner.is_daemon_set());
+            owner.is_some_and(|owner| cluster.knowledge.role(&owner.key, &pod.labels) == Some(AgentRole::Devices))
+        };
+        let has_another = cluster.pods.on_node(&node.name).iter().any(is_a_plugin);
+        return (!offers_some && !has_another).then(|| SignOfNeed::NoDevice { resource: resource.clone() });
     }
     let stuck = cluster.pods.on_node(&node.name).iter().find(|pod| {
         let needs_it = if role == AgentRole::Storage { !pod.claims.is_empty() } else { !pod.shape.host_network };
-        needs_it && pod.is_live() && pod.container_trouble().is_some_and(ContainerTrouble::is_being_created)
+        let has_waited = waiting_since(pod).is_none_or(|since| now - since >= CREATING);
+        needs_it
+            && has_waited
+            && pod.is_live()
+            && pod.container_trouble().is_some_and(ContainerTrouble::is_being_created)
     });
     stuck.map(|pod| SignOfNeed::StuckPod { pod: pod.key.clone() })
 }

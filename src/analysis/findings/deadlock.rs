@@ -87,7 +87,7 @@ pub fn deadlocks(cluster: &Cluster, newcomer: Option<&Rule>, now: Time) -> Vec<F
             case.add(lock, node);
         }
     }
-    cases.into_values().map(|case| case.finding(now)).chain(of_awaited).collect()
+    cases.into_values().map(|case| case.finding(cluster, now)).chain(of_awaited).collect()
 }
 
 impl<'a> Case<'a> {
@@ -109,7 +109,7 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn finding(&self, now: Time) -> Finding {
+    fn finding(&self, cluster: &Cluster, now: Time) -> Finding {
         let &Lock { rule, need, reporter, ref blocking, state, circular } = &self.lock;
         let evicts = blocking.iter().any(|(taint, _)| taint.effect == Effect::NoExecute);
         let owners = || blocking.iter().filter_map(|(_, owner)| *owner);
@@ -132,8 +132,7 @@ impl<'a> Case<'a> {
                 by_selector: blocking.is_empty(),
                 dry_run: None,
             },
-            remedy: KeptOff::of(reporter.set, &facts.taints)
-                .map(|kept_off| Remedy::tolerate(&kept_off, facts.taints.clone())),
+            remedy: KeptOff::of(cluster, reporter.set, &facts.taints).map(|kept_off| Remedy::tolerate(&kept_off, [])),
             since: held.iter().filter_map(|node| held_since(rule, node, now)).min(),
             ..Finding::new(severity, Facts::Deadlock(facts))
         }

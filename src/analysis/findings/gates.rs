@@ -13,7 +13,7 @@ use crate::{
         gates::{Diagnoser, Diagnosis, GateCause, GateCauseKind, Remover},
         why::{PendingCause, fit},
     },
-    model::{Cluster, DaemonSet, Node, Severity, Str, Taint, Time},
+    model::{Cluster, DaemonSet, Node, Severity, Str, Time},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -43,7 +43,8 @@ struct Case<'a> {
 pub(super) fn check(cluster: &Cluster, now: Time) -> Vec<Finding> {
     let diagnoser = Diagnoser::new(cluster, now);
     let mut cases = BTreeMap::<_, Case>::new();
-    for node in cluster.nodes.values() {
+    // Nothing is gained by opening a node that is on its way out.
+    for node in cluster.nodes.values().filter(|node| cluster.leaving_taint(node).is_none()) {
         let all = diagnoser.diagnose(node);
         // The node's own finding, or its cause's, speaks for a symptom. A rule's does not name other gates.
         let is_symptom = |one: &Diagnosis| match &one.cause {
@@ -91,8 +92,9 @@ impl Case<'_> {
             AgentState::KeptOff(KeptOff { taints, .. }) => taints.iter().all(|taint| cluster.is_gate(taint)),
             _ => false,
         };
-        let is_vague =
-            example.cause == GateCause::Unread || example.agent_is_guess && example.cause == GateCause::NotLifted;
+        let is_vague = matches!(example.cause, GateCause::AgentMissing { .. }) && !example.is_overdue
+            || example.cause == GateCause::Unread
+            || example.agent_is_guess && example.cause == GateCause::NotLifted;
         let facts = StuckGate {
             owner: cluster.owner_of(node, &example.taint),
             pending: unscheduled.map(|pod| Box::new(fit(cluster, pod).cause)),
@@ -122,26 +124,20 @@ impl Case<'_> {
 
 /// The one write that mends nodes which are stuck in the same way, if there is one.
 pub fn remedy(diagnoses: &[Diagnosis]) -> Option<Remedy> {
-    let first = diagnoses.first()?;
+    let first = diagnoses.first().filter(|first| !first.agent_is_guess)?;
     let agents = || diagnoses.iter().filter_map(|one| one.agent.as_ref());
     match (&first.cause, &first.agent) {
         (GateCause::GaveUp, _) => {
             Some(Remedy::Restart { pods: agents().filter_map(AgentState::pod).cloned().collect() })
         }
-        (GateCause::Uninstalled { .. } | GateCause::PutBack { .. }, _) => {
+        (GateCause::Uninstalled { by_saved_files: false, .. } | GateCause::PutBack { .. }, _) => {
             let nodes = diagnoses.iter().map(|one| one.node.clone()).collect();
             Some(Remedy::Lift { key: first.taint.key.clone(), nodes })
         }
         (GateCause::AgentNotReady, Some(AgentState::KeptOff(example))) => {
-            let mut taints = Vec::<Taint>::new();
-            for agent in agents() {
-                if let AgentState::KeptOff(kept_off) = agent
-                    && kept_off.daemon_set == example.daemon_set
-                {
-                    taints.extend(kept_off.taints.iter().cloned());
-                }
-            }
-            Some(Remedy::tolerate(example, taints))
+            let others =
+                agents().filter_map(|agent| if let AgentState::KeptOff(own) = agent { Some(own) } else { None });
+            Some(Remedy::tolerate(example, others))
         }
         _ => None,
     }

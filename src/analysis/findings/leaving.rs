@@ -31,6 +31,8 @@ pub struct Leaving {
     /// The DaemonSets that have no pod on the first of the nodes, and cannot get one while it has the taint.
     pub kept_off: Vec<Key>,
     pub advice: Option<String>,
+    /// It is Ready, and still marked as a machine that has shut down.
+    pub is_back: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -63,12 +65,12 @@ pub(super) fn check(cluster: &Cluster, now: Time) -> Vec<Finding> {
         if taint.is_none() && node.deleted.is_none() {
             continue;
         }
-        let since = leaving_since(node, taint);
+        let since = leaving_since(cluster, node, taint);
         let patience = taint.map_or(DELETING, |taint| cluster.knowledge.patience(&taint.key));
         let holdups: Vec<_> = drained(cluster, node).filter_map(|pod| holdup(cluster, node, pod, taint, now)).collect();
         let is_guarded = holdups.iter().any(|holdup| matches!(holdup.by, HeldUpBy::Annotation { .. }));
         // No amount of waiting gets past an annotation.
-        if !is_guarded && !since.map_or(!holdups.is_empty(), |since| now - since.at >= patience) {
+        if !is_guarded && !is_back(node, taint) && since.is_some_and(|since| now - since.at < patience) {
             continue;
         }
         let group = groups.entry(taint.map(|taint| &taint.key)).or_default();
@@ -85,7 +87,12 @@ pub(super) fn check(cluster: &Cluster, now: Time) -> Vec<Finding> {
         });
         let are_read = nodes.iter().all(|node| cluster.knows_pods_on(&node.name, &Str::default()));
         let pods = holdups.iter().map(|holdup| holdup.pod.clone()).collect();
+        let is_back = nodes.iter().all(|node| is_back(node, taint));
+        // With no time and nothing in the way, it may have begun a moment ago.
+        let severity =
+            if since.is_empty() && holdups.is_empty() && !is_back { Severity::Info } else { Severity::Warning };
         let facts = Leaving {
+            is_back,
             taint: taint.cloned(),
             owner: taint.and_then(|taint| cluster.owner_of(node, taint)),
             pods_left: are_read.then(|| nodes.iter().map(|node| drained(cluster, node).count()).sum()),
@@ -99,17 +106,24 @@ pub(super) fn check(cluster: &Cluster, now: Time) -> Vec<Finding> {
             pods,
             about,
             since: since.into_iter().min(),
-            ..Finding::new(Severity::Warning, Facts::Leaving(facts))
+            ..Finding::new(severity, Facts::Leaving(facts))
         }
     });
     findings.collect()
 }
 
+fn is_back(node: &Node, taint: Option<&Taint>) -> bool {
+    node.is_ready() && taint.is_some_and(|taint| taint.key == "node.kubernetes.io/out-of-service")
+}
+
 /// The node's age says nothing here. Failing a record, the last write to its taints is the latest that it can have begun.
-pub fn leaving_since(node: &Node, taint: Option<&Taint>) -> Option<Since> {
+pub fn leaving_since(cluster: &Cluster, node: &Node, taint: Option<&Taint>) -> Option<Since> {
     let in_value = taint.filter(|taint| taint.key.ends_with("ClusterAutoscaler"));
     let in_value = in_value.and_then(|taint| DateTime::from_timestamp(taint.value.parse().ok()?, 0));
-    let recorded = [taint.and_then(|taint| taint.time_added), in_value, node.deleted].into_iter().flatten().min();
+    let claims = cluster.node_claims.values().filter(|claim| claim.node.as_ref() == Some(&node.name));
+    let of_claim = claims.filter_map(|claim| claim.deleted).min();
+    let recorded =
+        [taint.and_then(|taint| taint.time_added), in_value, node.deleted, of_claim].into_iter().flatten().min();
     let recorded = recorded.map(|at| Since { at: node.by_our_clock(at), estimate: false });
     recorded.or(node.taints_written().map(|at| Since { at, estimate: true }))
 }

@@ -12,6 +12,7 @@ pub mod held;
 pub mod leaving;
 mod locks;
 pub mod node_claims;
+pub mod not_starting;
 pub mod rules;
 pub mod signal;
 pub mod spelling;
@@ -73,6 +74,7 @@ pub fn findings(cluster: &Cluster, now: Time) -> Vec<Finding> {
         }
     }
     found.extend(CLUSTER_CHECKS.iter().flat_map(|check| check(cluster, now)));
+    found.extend(not_starting::check(cluster, &found, now));
     waiting::attribute(cluster, &mut found, now);
     worst_first(found)
 }

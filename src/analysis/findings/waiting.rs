@@ -67,7 +67,7 @@ pub(super) fn attribute(cluster: &Cluster, found: &mut Vec<Finding>, now: Time) 
                 left.push(group);
             }
         }
-        unexplained.extend(pending_finding(&pending.workload, &left, now));
+        unexplained.extend(pending_finding(cluster, &pending.workload, &left, now));
     }
     unexplained.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let others = unexplained.split_off(unexplained.len().min(MOST_FINDINGS));
@@ -123,7 +123,7 @@ fn add(waiting: &mut Vec<Waiting>, workload: &Workload, group: &PendingPods) {
     }
 }
 
-fn pending_finding(workload: &Workload, groups: &[&PendingPods], now: Time) -> Option<Finding> {
+fn pending_finding(cluster: &Cluster, workload: &Workload, groups: &[&PendingPods], now: Time) -> Option<Finding> {
     let first = groups.first()?;
     let (pod, since) = (&first.pods[0], groups.iter().filter_map(|group| group.since(now)).min()?);
     let is_queued = matches!(first.cause.blocker, Some(Blocker::SchedulingGates { .. }));
@@ -137,6 +137,15 @@ fn pending_finding(workload: &Workload, groups: &[&PendingPods], now: Time) -> O
     };
     let severity = if is_queued || awaits_new_nodes { Severity::Info } else { Severity::Warning };
     let mut finding = Finding::new(severity, Facts::Pending(facts)).about(About::Workload(workload.clone()));
+    // A network's operator that runs nowhere is the cause of whatever else is wrong with the nodes.
+    let mut networks = cluster.knowledge.taints().filter(|known| known.network);
+    if severity == Severity::Warning
+        && cluster.pods.replicas(pod) == groups.iter().map(|group| group.pods.len()).sum::<usize>()
+        && networks.any(|known| known.remover.include(&workload.key, &pod.labels))
+    {
+        finding.severity = Severity::Error;
+        finding.nodes.extend(first.cause.smallest_change.iter().map(|change| change.node.clone()));
+    }
     finding.since = Some(Since { at: since, estimate: false });
     for group in groups {
         add(&mut finding.waiting, workload, group);

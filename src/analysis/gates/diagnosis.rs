@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::profile::{Profile, Remover, includes};
 use crate::{
     analysis::agents::{AgentState, Agents, KeptOff},
-    model::{Cluster, Key, Kind, KnownTaint, Node, Since, Status, Str, Taint, TaintClass, Time},
+    model::{Cluster, Key, Kind, KnownTaint, Node, Phase, Pod, Since, Status, Str, Taint, TaintClass, Time},
 };
 
 /// How long a remover that works may take once the agent is Ready.
@@ -36,9 +36,15 @@ pub enum GateCause {
     PutBack {
         sign: Reopening,
     },
-    /// There is neither such a DaemonSet nor such a pod.
+    /// There is neither such a DaemonSet nor such a pod, but the tool may be on its way or go by another name.
+    AgentMissing {
+        agent: Str,
+    },
+    /// Nothing of the tool is left, and the node works without it.
     Uninstalled {
         agent: Str,
+        /// They may hold only some namespaces.
+        by_saved_files: bool,
     },
     DriverNotRegistered {
         driver: Str,
@@ -87,6 +93,12 @@ pub struct Diagnosis {
     pub command: Option<String>,
     /// It has gone wrong, or on for too long. Otherwise the node is simply starting.
     pub is_stuck: bool,
+    /// It has outlasted its patience.
+    #[serde(skip)]
+    pub is_overdue: bool,
+    /// What lifts it may be among the pods that were not read.
+    #[serde(skip)]
+    pub is_remover_unread: bool,
 }
 
 impl Diagnosis {
@@ -139,27 +151,37 @@ impl<'a> Diagnoser<'a> {
     fn alone(&self, node: &Node, taint: &Taint) -> Diagnosis {
         let profile = self.profile(taint);
         let known = profile.known;
-        let agent = self.agents.worst_of(&profile.agents, node).or_else(|| {
-            let mut pods = self.agents.pods_for(node);
-            pods.find(|pod| known.is_some_and(|known| includes(&known.agent, pod))).map(AgentState::of_pod)
-        });
+        let is_other_agent = |pod: &&Pod| {
+            known.is_some_and(|known| includes(&known.agent, pod)) && !profile.agents.iter().any(|set| set.owns(pod))
+        };
+        let others = self.agents.pods_for(node).filter(is_other_agent).map(AgentState::of_pod);
+        let agent = self.agents.worst_of(&profile.agents, node).into_iter().chain(others).min_by_key(AgentState::kind);
         let remover = profile.remover().cloned();
-        let cause = match (&agent, &profile.agent_name) {
+        let mut cause = match (&agent, &profile.agent_name) {
             (Some(AgentState::PodsUnread { .. }), _) => GateCause::Unread,
             (Some(AgentState::Ready { since, .. }), _) => self.beside_ready_agent(node, taint, &profile, *since),
             (Some(_), _) => GateCause::AgentNotReady,
             (None, Some(name)) if self.cluster.feed(Kind::DaemonSets).listed && self.knows_all_pods_on(node) => {
-                GateCause::Uninstalled { agent: name.clone() }
+                GateCause::AgentMissing { agent: name.clone() }
             }
             (None, Some(_)) => GateCause::Unread,
             (None, None) if remover.as_ref().is_some_and(Remover::is_down) => GateCause::RemoverDown,
             (None, None) => GateCause::NotLifted,
         };
+        let since = self.since(node, taint, known, agent.as_ref(), &cause);
+        let is_overdue = since.is_some_and(|since| self.now - since.at >= self.cluster.knowledge.patience(&taint.key));
+        if let (GateCause::AgentMissing { agent }, true) = (&cause, is_overdue)
+            && !self.is_needed(node, &profile)
+        {
+            cause = GateCause::Uninstalled { agent: agent.clone(), by_saved_files: self.cluster.is_from_files() };
+        }
         Diagnosis {
+            is_overdue,
+            is_remover_unread: remover.is_none() && known.is_some_and(|known| !known.remover.is_empty()),
             node: node.name.clone(),
             taint: taint.clone(),
             gate: self.cluster.gate_name(node, taint),
-            since: self.since(node, taint, known, agent.as_ref(), &cause),
+            since,
             cause,
             agent,
             agent_is_guess: profile.is_guess,
@@ -168,6 +190,17 @@ impl<'a> Diagnoser<'a> {
             command: known.and_then(|known| known.command.clone()),
             is_stuck: false,
         }
+    }
+
+    /// Whether anything shows that a tool whose agent is missing is still in use, or that the node cannot do without it.
+    fn is_needed(&self, node: &Node, profile: &Profile) -> bool {
+        let Some(known) = profile.known else { return true };
+        let is_registered = |driver: &Str| self.cluster.tables.csi_nodes.values().any(|own| own.has(driver));
+        let may_have_a_remover = match profile.remover() {
+            Some(remover) => matches!(remover, Remover::Found(_)),
+            None => !known.remover.is_empty() && self.cluster.feed(Kind::Pods).is_withheld(),
+        };
+        !node.is_ready() || may_have_a_remover || known.waits_for_more || known.csi_driver.iter().any(is_registered)
     }
 
     /// Saved files with DaemonSets and no pods are taken at their word.
@@ -199,6 +232,7 @@ impl<'a> Diagnoser<'a> {
         }
         // A guess is no ground for lifting a taint.
         if !profile.is_guess
+            && known.is_some_and(|known| !known.waits_for_more)
             && let Some(sign) = self.reopening(node, taint).or_else(|| late_write(node, taint, ready_since?))
         {
             return GateCause::PutBack { sign };
@@ -221,12 +255,14 @@ impl<'a> Diagnoser<'a> {
 
     fn reopening(&self, node: &Node, taint: &Taint) -> Option<Reopening> {
         // Karpenter waits only for the taints that its NodeClaims call startup taints.
-        let was_awaited = self.cluster.node_claims.is_empty() || self.cluster.is_claimed_for_startup(taint);
+        let was_awaited = self.cluster.is_claimed_for_startup(taint);
         if was_awaited && node.labels.get("karpenter.sh/initialized").is_some_and(|value| value == "true") {
             return Some(Reopening::Initialized);
         }
         let mut pods = self.cluster.pods.on_node(&node.name).iter();
-        let pod = pods.find(|pod| !pod.mirror && pod.shape.is_barred_by(taint))?;
+        // A pod with no controller may have named its node itself, and so got past the scheduler.
+        let was_scheduled = |pod: &Pod| !pod.mirror && pod.owner.is_some() && pod.phase == Phase::Running;
+        let pod = pods.find(|pod| was_scheduled(pod) && pod.shape.is_barred_by(taint))?;
         Some(Reopening::Pod { pod: pod.key.clone() })
     }
 
@@ -292,7 +328,7 @@ impl<'a> Diagnoser<'a> {
         }
     }
 
-    fn is_stuck(&self, Diagnosis { taint, since, cause, agent, agent_is_guess, remover, .. }: &Diagnosis) -> bool {
+    fn is_stuck(&self, Diagnosis { since, cause, agent, agent_is_guess, remover, is_overdue, .. }: &Diagnosis) -> bool {
         let age = since.map_or(TimeDelta::zero(), |since| self.now - since.at);
         let is_sure = match (cause, agent) {
             (GateCause::Lifting, _) => return false,
@@ -310,11 +346,11 @@ impl<'a> Diagnoser<'a> {
             (GateCause::AgentNotReady, Some(AgentState::Unscheduled { pod })) => {
                 self.cluster.pods.get(pod).is_some_and(|pod| pod.scheduler_message().is_some()) && age >= LIFTING
             }
-            (GateCause::RemoverDown | GateCause::RemoverMissing | GateCause::RemoverOff { .. }, _) => true,
+            (GateCause::RemoverDown | GateCause::RemoverMissing | GateCause::AgentMissing { .. }, _) => true,
             (GateCause::GaveUp | GateCause::PutBack { .. } | GateCause::Uninstalled { .. }, _) => true,
             _ => false,
         };
-        is_sure || age >= self.cluster.knowledge.patience(&taint.key)
+        is_sure || *is_overdue
     }
 }
 

@@ -65,6 +65,14 @@ impl<'a> Profile<'a> {
             (Some(known), _) if !known.agent.is_empty() => {
                 profile.agents = named_by(known);
                 profile.agent_name = known.agent.name().map(Str::from);
+                if profile.agents.is_empty() {
+                    // A Helm release can give it another name.
+                    let words = telling_words(known.owner.as_deref().unwrap_or_default());
+                    let is_alike =
+                        |set: &&DaemonSet| !words.is_empty() && words.is_subset(&telling_words(&set.key.name));
+                    profile.agents = sets().filter(is_alike).collect();
+                    profile.is_guess = !profile.agents.is_empty();
+                }
             }
             // Its owner lifts it whatever runs on the node.
             (Some(known), _) if known.owner.is_some() => {}

@@ -26,7 +26,7 @@ use crate::{
     after_help = "Examples:\n  nodegate why node/gpu-3\n  nodegate why pod/shop/web-7d9c-x2\n  nodegate why deploy/web -n shop"
 )]
 pub struct Args {
-    /// node/NAME, or KIND/[NAMESPACE/]NAME of a pod, deploy, sts, ds or job; a unique start of a name will do
+    /// NAME, node/NAME, or KIND/[NAMESPACE/]NAME of a pod, deploy, sts, ds or job; a unique start of a name will do
     #[arg(value_name = "OBJECT")]
     subject: Subject,
     /// The object's namespace [default: any]
@@ -61,10 +61,14 @@ pub async fn run(Args { mut subject, mut namespace, output, fail_on }: Args, glo
         namespace = namespace.or(pods.namespace.take());
         pods.namespace = namespace.clone();
     }
-    let source = globals.source(&Namespace { namespace }).await?;
+    let source = globals.source(&Namespace { namespace: namespace.clone() }).await?;
+    if let Subject::Any(name) = subject {
+        subject = subject::resolve(&source.reader, name, namespace).await?;
+    }
     let Answer { cluster, mut fields, mut remarks, mut fix, contents, nodes, pods } = match &subject {
         Subject::Node(name) => node(&source, name).await?,
         Subject::Pods(pods) => pod_or_workload(&source, pods).await?,
+        Subject::Any(name) => bail!("nothing is named {name}"),
     };
     if let Some(fix) = &mut fix {
         source.destination.address(fix);

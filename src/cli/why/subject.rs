@@ -6,6 +6,7 @@ use color_eyre::eyre::{Result, bail};
 
 use crate::{
     cli::report::{no_such, require},
+    cluster::Reader,
     model::{Cluster, Key, Kind, Pod, Str, some_of},
 };
 
@@ -25,6 +26,8 @@ const KINDS: [(&str, &[&str]); 6] = [
 pub enum Subject {
     Node(Str),
     Pods(PodsOf),
+    /// A name with no kind.
+    Any(String),
 }
 
 /// A pod or a workload, by its name or the start of it.
@@ -42,6 +45,7 @@ impl FromStr for Subject {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (kind, namespace, name) = match text.split('/').collect::<Vec<_>>()[..] {
             [.., ""] | [_, "", _] => return Err(FORMS),
+            [name] => return Ok(Self::Any(name.into())),
             [kind, name] => (kind, None, name),
             [kind, namespace, name] => (kind, Some(namespace.to_owned()), name),
             _ => return Err(FORMS),
@@ -53,6 +57,27 @@ impl FromStr for Subject {
         }
         let (kind, words) = KINDS.into_iter().find(|(_, words)| words.contains(&&*word)).ok_or(FORMS)?;
         Ok(Self::Pods(PodsOf { kind, word: words[0], namespace, name: name.into() }))
+    }
+}
+
+/// What a name with no kind stands for: a node, or else a workload, or else a pod.
+pub async fn resolve(reader: &Reader, name: String, namespace: Option<String>) -> Result<Subject> {
+    let nodes = reader.list(&[Kind::Nodes]).await;
+    if namespace.is_none() && nodes.nodes.keys().any(|own| own.starts_with(&name)) {
+        return Ok(Subject::Node(name.into()));
+    }
+    let cluster = reader.everything().await;
+    let of_kind =
+        |&(kind, words): &(_, &[_])| PodsOf { kind, word: words[0], namespace: namespace.clone(), name: name.clone() };
+    let workloads = KINDS[1..].iter().map(of_kind).filter(|workload| workload.find(&cluster).is_ok());
+    match &Vec::from_iter(workloads)[..] {
+        [only] => Ok(Subject::Pods(only.clone())),
+        [] if !cluster.pods.iter().any(|pod| pod.key.name.starts_with(&name)) => {
+            require(&cluster, Kind::Pods)?;
+            bail!("no node, workload or pod has a name that starts with {name}")
+        }
+        [] => Ok(Subject::Pods(of_kind(&KINDS[0]))),
+        several => bail!("name one of {}", some_of(several.iter().map(|one| format!("{}/{name}", one.word)), 5)),
     }
 }
 

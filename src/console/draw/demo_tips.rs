@@ -7,7 +7,7 @@ use crate::console::{
 
 /// By the name of the view. Each `{}` is the key of the next action.
 const TIPS: [(&str, &str, &[Action]); 5] = [
-    ("overview", "on a finding, {} explains it, {} shows the log and {} applies the fix", &[Open, Logs, Fix]),
+    ("overview", "{} explains a finding and {} applies its fix; on `cni`, {} shows the log", &[Open, Fix, Logs]),
     ("nodes", "{} on a held node; or mark some with {}, and {} shows life without them", &[Open, Mark, Lose]),
     (
         "rules",

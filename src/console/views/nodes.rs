@@ -389,11 +389,13 @@ fn cells(state: &State, row: &NodeRow) -> [Line<'static>; 13] {
         .filter(|(key, _)| !is_common(key) && !row.flags.contains(key))
         .map(|label| (Ink::Quiet, label));
     let labels = flagged.chain(others).take(8).map(|(ink, (key, value))| theme.span(ink, format!("{key}={value}")));
+    let unready_since = if node.is_ready() { None } else { node.condition_since(node.condition("Ready")) };
+    let closed_for = row.held_since.map(|since| since.age(now)).or(unready_since.map(|at| age(now - at)));
     [
         name,
         joined([theme.span(ink, format!("{shape} {}", row.health.word()))].into_iter().chain(states)),
         joined(verdicts.chain(row.gates.iter().map(|gate| theme.span(ink, gate)))),
-        theme.span(Ink::Text, row.held_since.map(|since| since.age(now)).unwrap_or_default()).into(),
+        theme.span(Ink::Text, closed_for.unwrap_or_default()).into(),
         joined(unmet.chain(faults).chain(met.map(|met| theme.span(Ink::Quiet, met)))),
         joined(taints),
         quiet(node.pool()),

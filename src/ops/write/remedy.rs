@@ -6,7 +6,7 @@ use super::{Preview, perform::on_each};
 use crate::{
     analysis::{Edit, Remedy, findings},
     cluster::Api,
-    model::{Cluster, Effect, Str, Taint, Time, count, some_of},
+    model::{Cluster, DaemonSet, Effect, Node, Shape, Str, Taint, Time, Toleration, count, some_of},
     ops::{self, remedy},
     report::{Link, Remark, Tone},
 };
@@ -58,16 +58,19 @@ pub fn show(remedy: &Remedy, preview: &mut Preview, cluster: &Cluster) {
                 preview.confirm_text = Some(owner.key.name.clone());
             }
         }
-        Remedy::Tolerate { daemon_set, keys, .. } => {
+        Remedy::Tolerate { daemon_set, tolerations, .. } => {
             preview.say(
                 "changes",
                 format!("the pod template of ds/{} in {}", daemon_set.name, daemon_set.namespace),
                 Tone::Plain,
             );
-            let tolerations =
-                keys.iter().map(|key| (format!("the toleration {key}, with operator Exists"), Tone::Good));
-            preview.remarks.extend(Remark::block("adds", tolerations));
+            let added = tolerations.iter().map(|toleration| (format!("a toleration for {toleration}"), Tone::Good));
+            preview.remarks.extend(Remark::block("adds", added));
             let set = cluster.tables.daemon_sets.get(daemon_set);
+            let reached = set.map(|set| newly_reached(cluster, set, tolerations)).unwrap_or_default();
+            preview.nodes.extend(reached.iter().copied().cloned());
+            preview.name("runs it on", reached, Tone::Warning);
+            preview.confirm_text = Some(daemon_set.name.clone());
             let own = cluster.pods.named(&daemon_set.namespace, "").filter(|pod| set.is_some_and(|set| set.owns(pod)));
             if let running @ 1.. = own.filter(|pod| pod.is_live()).count() {
                 let text = format!(
@@ -75,7 +78,6 @@ pub fn show(remedy: &Remedy, preview: &mut Preview, cluster: &Cluster) {
                     count(running, "pod")
                 );
                 preview.say("danger", text, Tone::Bad);
-                preview.confirm_text = Some(daemon_set.name.clone());
             }
             preview.say("note", "Helm, an operator or GitOps may take it out again, so add it there too.", Tone::Quiet);
         }
@@ -87,15 +89,23 @@ pub fn show(remedy: &Remedy, preview: &mut Preview, cluster: &Cluster) {
     }
 }
 
+fn newly_reached<'a>(cluster: &'a Cluster, set: &DaemonSet, added: &[Toleration]) -> Vec<&'a Str> {
+    let mut after = set.shape.clone();
+    after.tolerations.extend_from_slice(added);
+    let is_barred = |shape: &Shape, node: &Node| node.taints.iter().any(|taint| shape.is_barred_by(taint));
+    let nodes = cluster.nodes.values().filter(|node| set.shape.admits(node));
+    nodes.filter(|node| is_barred(&set.shape, node) && !is_barred(&after, node)).map(|node| &node.name).collect()
+}
+
 pub async fn perform(remedy: &Remedy, api: &Api, cluster: &Cluster) -> Result<String> {
     match remedy {
         Remedy::Restart { pods } => {
             let pods = pods.iter().filter_map(|key| cluster.pods.get(key));
             on_each("restarted", pods.map(|pod| (&pod.key.name, remedy::restart(api, pod))).collect()).await
         }
-        Remedy::Tolerate { daemon_set, keys, .. } => {
-            remedy::tolerate(api, daemon_set, keys).await?;
-            Ok(format!("ds/{} tolerates {}", daemon_set.name, some_of(keys, 3)))
+        Remedy::Tolerate { daemon_set, tolerations, .. } => {
+            remedy::tolerate(api, daemon_set, tolerations).await?;
+            Ok(format!("ds/{} tolerates {}", daemon_set.name, some_of(tolerations.iter().map(|one| &one.key), 3)))
         }
         Remedy::Lift { key, nodes } => {
             let (nodes, taints) = (nodes.iter().filter_map(|name| cluster.nodes.get(name)), every_effect(key));

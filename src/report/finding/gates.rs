@@ -72,17 +72,16 @@ pub fn stuck(StuckGate { example, pending, symptoms, also_kept_off, in_common, .
     words.fix(agents::diagnosis_command(example))
 }
 
-pub fn failing_agent(FailingAgent { daemon_set, role, pod, container }: &FailingAgent, now: Time) -> Words {
+pub fn failing_agent(FailingAgent { daemon_set, role, agent }: &FailingAgent, now: Time) -> Words {
     let effect = match role {
         AgentRole::Network => "new pods there may get no network",
         AgentRole::Storage => "pods there may be unable to mount their volumes",
         AgentRole::Devices => "the node may offer no devices",
         AgentRole::Discovery => "the node may lack the labels that device plugins select by",
     };
-    let state = AgentState::Failing { pod: pod.clone(), container: container.clone() };
-    let words = Words::new(format!("ds/{} fails: {}", daemon_set.name, agents::agent_sentence(&state, now)));
+    let words = Words::new(format!("ds/{} fails: {}", daemon_set.name, agents::agent_sentence(agent, now)));
     Words {
-        fix: agents::agent_command(&state),
+        fix: agents::agent_command(agent),
         ..words.detail("effect", format!("no taint holds the node, and {effect}"))
     }
 }
@@ -92,7 +91,8 @@ pub fn kept_off(LockedOut { kept_off, sign, dependants, .. }: &LockedOut) -> Wor
     let unset = dependants
         .iter()
         .map(|(set, label)| (format!("it does not set {label}, which ds/{} selects nodes by", set.name), Tone::Bad));
-    words = words.details(Remark::block("so", unset));
+    let patch = agents::agent_command(&AgentState::KeptOff(kept_off.clone())).unwrap_or_default();
+    words = words.details(Remark::block("so", unset)).fix(format!("# only if it belongs on those nodes:\n{patch}"));
     words.detail(
         "effect",
         match sign {

@@ -8,6 +8,7 @@ use crate::{
             health::{Network, Stage, Unhealthy},
             leaving::{HeldUpBy, Holdup, Leaving},
             node_claims::StalledClaims,
+            not_starting::NotStarting,
             waiting::Pending,
         },
     },
@@ -93,7 +94,10 @@ fn holdup(Holdup { pod, by, .. }: &Holdup) -> String {
     }
 }
 
-pub fn leaving(Leaving { taint, owner, holdups, pods_left, kept_off, advice }: &Leaving, nodes: &[Str]) -> Words {
+pub fn leaving(
+    Leaving { taint, owner, holdups, pods_left, kept_off, advice, is_back }: &Leaving,
+    nodes: &[Str],
+) -> Words {
     let what = if nodes.len() == 1 { "the node" } else { "these nodes" };
     let who = match (owner, taint) {
         (Some(owner), _) => format!("{owner} is removing {what}"),
@@ -106,6 +110,7 @@ pub fn leaving(Leaving { taint, owner, holdups, pods_left, kept_off, advice }: &
         (None, Some(pods)) => format!("{} still to go", count(*pods, "pod")),
         (None, None) => "its pods were not read".into(),
     };
+    let why = if *is_back { "it is Ready again".into() } else { why };
     let others = holdups
         .iter()
         .skip(1)
@@ -160,4 +165,11 @@ pub fn pending(Pending { workload, pod, cause, scheduler_message, other_workload
             .detail("also", format!("{} waiting, for causes of their own", count(*other_workloads, "more workload")));
     }
     words.fix(why::next_step(workload, pod, cause))
+}
+
+pub fn not_starting(NotStarting { pod, waiting }: &NotStarting, pods: usize) -> Words {
+    let others = if pods > 1 { format!(", like {}", count(pods - 1, "other pod")) } else { String::new() };
+    Words::new(format!("{pod} has a node, and is still in {waiting}{others}"))
+        .detail("cause", "usually a network, a volume or a Secret that the kubelet cannot set up; its Events say which")
+        .fix(kubectl::describe_pod(pod))
 }

@@ -83,6 +83,7 @@ fn words(finding: &Finding, now: Time) -> Words {
         Facts::Deadlock(deadlock) => nodes::deadlock(deadlock, rule, nodes.len()),
         Facts::Stuck(held) | Facts::Failing(held) => nodes::held(held, now),
         Facts::UnreportedCondition(unreported) => nodes::unreported(unreported, nodes.len()),
+        Facts::NotStarting(pods) => health::not_starting(pods, finding.pods.len()),
         Facts::Stale(stale) => nodes::stale(stale),
         Facts::Flapping(flapping) => nodes::flapping(flapping, rule),
 

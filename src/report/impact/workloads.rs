@@ -127,6 +127,13 @@ impl<'a> Losses<'a> {
         if first(Replacement::Bare).is_some() {
             then.push((Harm::Lasting, "gone for good: nothing recreates it".to_owned()));
         }
+        let of_control_plane = evictions
+            .iter()
+            .map(|eviction| &eviction.pod)
+            .filter(|pod| pod.mirror && ["etcd", "kube-apiserver"].iter().any(|name| pod.key.name.starts_with(name)));
+        if let lost @ [_, ..] = &Vec::from_iter(of_control_plane.map(|pod| &pod.key.name))[..] {
+            then.push((Harm::Lasting, format!("the control plane loses {}", some_of(lost, NAMES))));
+        }
         if let Some(failed) = self.jobs.get(&workload) {
             then.push((Harm::Lasting, job_failure(failed)));
         }

@@ -91,7 +91,8 @@ fn headline(cluster: &Cluster, node: &Node, gates: &[Diagnosis], now: Time) -> R
     let of_rules = held_by(cluster, node).filter_map(|rule| held_since(rule, node, now));
     let since = gates.iter().filter_map(|gate| gate.since).chain(of_rules).min();
     let since = since.map(|since| format!(" for {}", since.age(now))).unwrap_or_default();
-    let is_starting = gates.iter().all(|gate| !gate.is_stuck) && !node.taints.iter().any(Taint::is_readiness);
+    let is_starting = gates.iter().all(|gate| !gate.is_stuck && gate.cause != GateCause::Unread)
+        && !node.taints.iter().any(Taint::is_readiness);
     let (state, tone) = match cluster.state_of(node) {
         NodeState::Held => {
             let unread = if cluster.feed(Kind::Rules).listed || !node.taints.iter().any(Taint::is_readiness) {
@@ -193,7 +194,7 @@ impl Explanation {
                 let who = cluster
                     .owner_of(node, taint)
                     .map_or("it is out of use".into(), |owner| format!("{owner} is removing it"));
-                let since = leaving_since(node, Some(taint)).map(|since| format!(", for {}", since.age(now)));
+                let since = leaving_since(cluster, node, Some(taint)).map(|since| format!(", for {}", since.age(now)));
                 (who + &since.unwrap_or_default(), Tone::Warning)
             }
             _ => ("a standing taint, which is meant to stay".into(), Tone::Plain),

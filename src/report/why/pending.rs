@@ -50,7 +50,7 @@ pub fn cause_line(cause: &PendingCause) -> String {
     } else if cause.eligible == 0 {
         return format!("no node matches {}", constraints(cause).unwrap_or("it: there are none".into()));
     } else if cause.fitting() > 0 && cause.unmodelled.is_empty() {
-        return format!("it fits {fitting}; the scheduler has yet to place it");
+        return format!("it fits {fitting}, and has not been placed");
     } else if cause.fitting() > 0 {
         return format!("the cause is unknown: it depends on {}", some_of(&cause.unmodelled, 9));
     }

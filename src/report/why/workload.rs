@@ -67,7 +67,7 @@ impl WhyWorkload {
             let tone = if matches!(state, AgentState::NotSelected { .. }) { Tone::Plain } else { Tone::Warning };
             self.remarks.push(Remark::new("no pod", text, tone).linked(Link::nodes("Nodes with no pod of it", nodes)));
             if let (AgentState::KeptOff(kept_off), None, None) = (&state, &self.fix, &self.example) {
-                let command = kubectl::remedy(&Remedy::tolerate(kept_off, kept_off.taints.clone()));
+                let command = kubectl::remedy(&Remedy::tolerate(kept_off, []));
                 self.fix = Some(format!("# only if it belongs there:\n{command}"));
             }
         }
