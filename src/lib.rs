@@ -15,6 +15,7 @@ pub mod gate;
 pub mod lint;
 pub mod model;
 pub mod ops;
+pub mod recording;
 pub mod report;
 pub mod reporter;
 pub mod serve;

@@ -15,6 +15,7 @@ const LAYERS: &[&str] = &[
     "reporter",
     "controller",
     "serve",
+    "recording",
     "ops",
     "cluster",
     "report",

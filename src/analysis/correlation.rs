@@ -46,23 +46,24 @@ impl<'a> TraitCounts<'a> {
     /// Up to three traits, the most telling first. A trait tells when four in five of the group have it, and at most
     /// one in five of the others.
     pub fn set_apart_from(&self, others: &Self) -> Vec<Correlation> {
-        self.set_apart(others, 0)
+        self.set_apart_from_rest(others, &Self::of(&[]))
     }
 
     /// The same, where `all` counts the group too.
     pub fn set_apart_within(&self, all: &Self) -> Vec<Correlation> {
-        self.set_apart(all, 1)
+        self.set_apart_from_rest(all, self)
     }
 
-    /// `times` is how often `counted` has the group in it.
-    fn set_apart(&self, counted: &Self, times: usize) -> Vec<Correlation> {
-        let others = counted.nodes - times * self.nodes;
+    /// The same, where the others are `all` but for `own`.
+    pub fn set_apart_from_rest(&self, all: &Self, own: &Self) -> Vec<Correlation> {
+        let others = all.nodes - own.nodes;
         if self.nodes < 2 || others == 0 {
             return vec![];
         }
         let mut telling = Vec::new();
         for (&(key, value), &in_group) in &self.counts {
-            let in_others = counted.counts.get(&(key, value)).copied().unwrap_or(0) - times * in_group;
+            let [in_all, in_own] = [all, own].map(|counted| counted.counts.get(&(key, value)).copied().unwrap_or(0));
+            let in_others = in_all - in_own;
             if in_group * 5 >= self.nodes * 4 && in_others * 5 <= others {
                 let (group, is_version) = (self.nodes, VERSIONS.contains(&key));
                 let (key, value) = (key.into(), value.into());

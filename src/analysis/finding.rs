@@ -28,11 +28,12 @@ use super::{
         waiting::Pending,
     },
     gates::GateCauseKind,
+    history::Incident,
     trust::{Applied, Field, Grant, Logged, Source},
 };
 use crate::{
     lint::Problem,
-    model::{Defect, Key, Kind, MalformedBrake, Severity, Since, Str, Taint, Toleration, Workload},
+    model::{Defect, Key, Kind, MalformedBrake, Severity, Since, Str, Taint, Time, Toleration, Workload},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -172,6 +173,10 @@ pub enum Facts {
         rules: Vec<Str>,
     },
     Autoscaler(Autoscaler),
+    Recovered(Box<Incident>),
+    DamagedRecording {
+        at: Time,
+    },
 
     // Of a preview.
     /// `harm` is `None` when pods could not be read.

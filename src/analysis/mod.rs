@@ -7,10 +7,10 @@ mod conditions;
 mod correlation;
 mod edit;
 mod enforced_by;
-mod eviction;
 mod finding;
 pub mod findings;
 pub mod gates;
+pub mod history;
 mod placement;
 mod reporters;
 pub mod trust;
@@ -25,7 +25,6 @@ pub use conditions::{ConditionState, PATIENCE, Unmet, flaps, is_new, joining};
 pub use correlation::Correlation;
 pub use edit::{Edit, as_enforced, edited};
 pub use enforced_by::EnforcedBy;
-pub use eviction::{Fate, fate};
 pub use finding::{About, Evidence, Facts, Finding, FindingId, FindingKind, Harm, Remedy, Waiting};
 pub use findings::{
     all_findings, findings, rule_findings,

@@ -139,7 +139,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
 async fn look(args: &Args, globals: &Globals) -> Result<(Subject, Cluster, Guards)> {
     if !globals.from.is_empty() && !args.probe {
         let files: Vec<_> = globals.from.iter().map(|path| source_name(path)).collect();
-        let cluster = cluster::saved::load(&globals.from)?;
+        let cluster = globals.saved(&Config::load_headless()?)?.0;
         report::require(&cluster, Kind::Nodes)?;
         return Ok((Subject::Files(files.join(", ")), cluster, Guards::unknown("saved files cannot tell")));
     }

@@ -1,15 +1,19 @@
 //! `nodegate`, with no command.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use color_eyre::eyre::{Result, WrapErr, bail};
 
 use super::{Globals, globals::Namespace};
 use crate::{
-    cluster::{self, Access, Api, source_name},
+    cluster::{Access, Api, source_name},
     config::Config,
-    console::{self, ClusterSource, Connector, FoundCluster, Keymap, Launch, Settings, Theme, View, view_names},
+    console::{
+        self, ClusterSource, Connector, FoundCluster, Keymap, Launch, RecordingFolder, Settings, Theme, View,
+        view_names,
+    },
     model::{Str, some_of},
+    recording::{Folder, Limits},
 };
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -22,6 +26,9 @@ pub struct Args {
     /// Enforce the rules from this console, unless somebody else does
     #[arg(long)]
     controller: bool,
+    /// Record the session in this folder, and rewind through all that the folder holds
+    #[arg(long, value_name = "FOLDER", conflicts_with = "from")]
+    record: Option<PathBuf>,
     /// default, colorblind, mono, catppuccin, gruvbox, solarized-light, one of your own, or a .toml file
     #[arg(long, value_name = "NAME")]
     theme: Option<String>,
@@ -43,14 +50,16 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let found = if globals.from.is_empty() {
         connector.find(None).await?
     } else {
-        FoundCluster::saved(
-            some_of(globals.from.iter().map(|path| source_name(path)), 2),
-            cluster::saved::load(&globals.from)?,
-        )
+        let name = some_of(globals.from.iter().map(|path| source_name(path)), 2);
+        match globals.saved(&connector.config)? {
+            (cluster, None) => FoundCluster::saved(name, cluster),
+            (moment, Some(_)) => FoundCluster::recorded(name, moment, globals.from[0].clone()),
+        }
     };
     if args.controller && found.info.readonly {
         bail!("--controller writes to the cluster, and nodegate is read-only on {}", found.info.name);
     }
+    let found = args.recording(found)?;
     console::run(Launch { found, connector, settings, view: args.view, host: args.controller }).await?;
     Ok(ExitCode::SUCCESS)
 }
@@ -59,11 +68,20 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
 pub async fn open_demo(name: &str, api: Api, args: Args, globals: &Globals) -> Result<ExitCode> {
     let (connector, settings) = args.settings(globals)?;
     let (host, found) = (api.access() == Access::ReadWrite, FoundCluster::live(name.into(), ClusterSource::Demo, api));
+    let found = args.recording(found)?;
     console::run(Launch { found, connector, settings, view: args.view, host }).await?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
+    fn recording(&self, mut found: FoundCluster) -> Result<FoundCluster> {
+        if let Some(path) = self.record.clone() {
+            found.folder =
+                Some(RecordingFolder { sink: Folder::open(&path, &found.info.name, Limits::default())?, path });
+        }
+        Ok(found)
+    }
+
     /// A flag beats the config file, which beats the environment.
     fn settings(&self, globals: &Globals) -> Result<(Connector, Settings)> {
         let mut config = Config::load()?;

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use color_eyre::eyre::{Result, bail};
+use color_eyre::eyre::{Result, WrapErr, bail, ensure};
 
 use crate::{
     cluster::{self, Access, Api, Located, Prompts, Reader, Store, Target},
     config::Config,
-    model::Cluster,
+    model::{Cluster, When},
+    recording::{Player, Recording},
     report::Destination,
 };
 
@@ -15,9 +16,12 @@ use crate::{
 pub struct Globals {
     #[command(flatten)]
     pub target: Target,
-    /// Read saved objects instead of a cluster: a file, a folder or - for standard input; repeatable
+    /// Read saved objects instead of a cluster: a file, a folder or - for standard input; repeatable. Or one recording
     #[arg(long, global = true, value_name = "PATH")]
     pub from: Vec<PathBuf>,
+    /// The moment of the recording: 2027-01-08T09:41:00Z, 09:41 in UTC, or 10m before its end [default: its end]
+    #[arg(long, global = true, value_name = "TIME")]
+    pub at: Option<When>,
     /// Make every write to the cluster impossible
     #[arg(long, global = true)]
     pub readonly: bool,
@@ -39,6 +43,8 @@ pub struct Source {
     /// `None` for saved files.
     pub context: Option<String>,
     pub destination: Destination,
+    /// The one that the store holds a moment of.
+    pub recording: Option<Recording>,
 }
 
 impl Globals {
@@ -67,18 +73,33 @@ impl Globals {
         Ok((api, located))
     }
 
+    /// What `--from` names: saved files, or a recording and its moment.
+    pub fn saved(&self, config: &Config) -> Result<(Cluster, Option<Recording>)> {
+        let Some(path) = self.from.iter().find(|path| Recording::is_at(path)) else {
+            ensure!(self.at.is_none(), "--at needs a recording, and --from names saved files, which hold one moment");
+            return Ok((cluster::saved::load(&self.from)?, None));
+        };
+        ensure!(self.from.len() == 1, "{} is a recording, and goes with no other --from", path.display());
+        let recording = Recording::open(path).wrap_err("cannot read the recording")?;
+        let end = recording.span().1;
+        let cluster =
+            Player::new(recording.clone(), config.knowledge()).at(self.at.map_or(end, |at| at.before(end)))?;
+        Ok((cluster, Some(recording)))
+    }
+
     /// Saved files are read whole, and a cluster not yet at all.
     pub async fn source(&self, namespace: &Namespace) -> Result<Source> {
         let config = Config::load_headless()?;
-        let (mut cluster, located) = if self.from.is_empty() {
-            (Cluster::default(), Some(self.target_in(namespace).locate().await?))
+        let ((mut cluster, recording), located) = if self.from.is_empty() {
+            ((Cluster::default(), None), Some(self.target_in(namespace).locate().await?))
         } else {
-            (cluster::saved::load(&self.from)?, None)
+            (self.saved(&config)?, None)
         };
         cluster.knowledge = config.knowledge();
         let reader =
             Reader { api: located.as_ref().map(|located| self.api(located, &config)), store: Store::new(cluster) };
         let (context, destination) = located.map(|located| (located.context, located.destination)).unzip();
-        Ok(Source { reader, config, context, destination: destination.unwrap_or_default() })
+        let context = context.or_else(|| recording.as_ref()?.context().filter(|name| !name.is_empty()));
+        Ok(Source { reader, config, context, destination: destination.unwrap_or_default(), recording })
     }
 }

@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long)]
     print: bool,
     /// Only the CRD, which is all that `nodegate --controller` needs
-    #[arg(long, conflicts_with_all = ["image", "namespace", "webhook", "join_webhook"])]
+    #[arg(long, conflicts_with_all = ["image", "namespace", "webhook", "join_webhook", "recorder"])]
     crd_only: bool,
     /// The image that you built from the Dockerfile and pushed
     #[arg(long, value_name = "NAME", value_parser = image)]
@@ -38,6 +38,9 @@ pub struct Args {
     /// Taint nodes as they register, before any pod can land on them
     #[arg(long)]
     join_webhook: bool,
+    /// Add a pod that records the cluster, for `history`, rewinding and back-tests
+    #[arg(long)]
+    recorder: bool,
 }
 
 fn image(text: &str) -> Result<String, &'static str> {
@@ -52,8 +55,8 @@ fn namespace(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
-    let Args { namespace, image, webhook: rule_webhook, join_webhook, .. } = args;
-    let setup = Setup { namespace, image, rule_webhook, join_webhook };
+    let Args { namespace, image, webhook: rule_webhook, join_webhook, recorder, .. } = args;
+    let setup = Setup { namespace, image, rule_webhook, join_webhook, recorder };
     if args.print {
         print(if args.crd_only { yaml(&[Manifest::crd()])? } else { preamble(&setup) + &yaml(&setup.manifests()?)? })?;
         return Ok(ExitCode::SUCCESS);

@@ -6,10 +6,14 @@ mod console;
 mod controller;
 mod daemon;
 mod demo;
+mod export;
 mod globals;
+mod history;
 mod install;
 mod lint;
+mod markdown;
 mod preview;
+mod record;
 mod report;
 mod reporter;
 mod status;
@@ -31,6 +35,7 @@ Examples:
   nodegate --controller                the console, enforcing the rules itself
   nodegate why pod/shop/web-7d9c-x2    why is this pod Pending?
   nodegate preview -f rule.yaml        what would this rule do?
+  nodegate history --since 2h          what happened?
   nodegate status --from dump/         triage a saved cluster
 
 Exit codes: 0 nothing found, 1 findings at or above --fail-on, 2 could not do the job.";
@@ -57,6 +62,12 @@ enum Command {
     Why(why::Args),
     /// Show what enforcing a rule would do to nodes, pods and workloads
     Preview(preview::Args),
+    /// Tell what happened, as incidents
+    History(history::Args),
+    /// Record the cluster's changes in a folder, to rewind and to test rules on
+    Record(record::Args),
+    /// Save a span of a recording, or one moment, as one file
+    Export(export::Args),
     /// Find protected labels that nodes gave themselves
     Audit(audit::Args),
     /// Check rule files and Talos configs, with no cluster
@@ -102,9 +113,10 @@ fn run(Cli { command, console, globals }: Cli) -> Result<ExitCode> {
         command.is_none() || console == console::Args::default(),
         "the console's flags go with no command, or after `demo`"
     );
+    ensure!(globals.at.is_none() || !globals.from.is_empty(), "--at needs a recording, named with --from");
     let mut builder = match command {
         // These mostly wait, and one thread keeps them small.
-        Some(Command::Controller(_) | Command::Reporter(_) | Command::Lint(_)) => {
+        Some(Command::Controller(_) | Command::Reporter(_) | Command::Record(_) | Command::Lint(_)) => {
             tokio::runtime::Builder::new_current_thread()
         }
         _ => tokio::runtime::Builder::new_multi_thread(),
@@ -117,6 +129,9 @@ fn run(Cli { command, console, globals }: Cli) -> Result<ExitCode> {
             Some(Command::Status(args)) => status::run(args, &globals).await,
             Some(Command::Why(args)) => why::run(args, &globals).await,
             Some(Command::Preview(args)) => preview::run(args, &globals).await,
+            Some(Command::History(args)) => history::run(args, &globals).await,
+            Some(Command::Record(args)) => record::run(args, &globals).await,
+            Some(Command::Export(args)) => export::run(args, &globals).await,
             Some(Command::Audit(args)) => audit::run(args, &globals).await,
             Some(Command::Lint(args)) => lint::run(args, &globals).await,
             Some(Command::Controller(args)) => controller::run(*args, &globals).await,

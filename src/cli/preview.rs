@@ -21,7 +21,7 @@ use crate::{
     cluster::{read_text, source_name},
     lint::{Problem, ProblemKind, Refuser, read_rules},
     model::{Cluster, Key, Kind, Rule, Selector, Severity, Time, printable},
-    report::{Remark, problem_line},
+    report::{Remark, backtest_remarks, problem_line},
 };
 
 #[derive(clap::Args)]
@@ -39,6 +39,9 @@ pub struct Args {
     /// Suppose that every selected node fails
     #[arg(long)]
     all_fail: bool,
+    /// Also run the rule over the recording that --from names, from its start until --at or its end
+    #[arg(long, conflicts_with = "lose")]
+    backtest: bool,
     /// In place of a rule: suppose that the nodes with these labels go, as in a drain or an outage
     #[arg(long, value_name = "SELECTOR", value_parser = Selector::parse, conflicts_with_all = ["rule", "file", "all_fail"])]
     lose: Option<Selector>,
@@ -50,12 +53,19 @@ pub struct Args {
     fail_on: FailOn,
 }
 
-pub async fn run(Args { rule, file, all_fail, lose, output, fail_on }: Args, globals: &Globals) -> Result<ExitCode> {
+pub async fn run(
+    Args { rule, file, all_fail, backtest, lose, output, fail_on }: Args,
+    globals: &Globals,
+) -> Result<ExitCode> {
     if file.as_ref().is_some_and(|file| file == "-" && globals.from.contains(file)) {
         bail!("-f and --from cannot both read standard input");
     }
     let (mut rules, mut findings) = file.as_deref().map(rules_in).transpose()?.unwrap_or_default();
     let source = globals.source(&Namespace::default()).await?;
+    let recording = source.recording.as_ref().filter(|_| backtest);
+    if backtest && recording.is_none() {
+        bail!("--backtest needs a recording, named with --from; `nodegate record FOLDER` makes one");
+    }
     let cluster = source.reader.everything().await;
     report::require(&cluster, Kind::Nodes)?;
     if let Some(selector) = lose {
@@ -84,9 +94,13 @@ pub async fn run(Args { rule, file, all_fail, lose, output, fail_on }: Args, glo
     }
     findings.extend(impact.holds_most.clone());
     let findings = source.describe(analysis::worst_first(findings), now);
+    let backtests =
+        recording.into_iter().flat_map(|past| rules.iter().map(|rule| past.backtest(rule, &cluster.knowledge, now)));
+    let backtests = backtests.collect::<Result<Vec<_>, _>>()?;
     match output {
         Format::Json => {
-            let rules: Vec<_> = impact.rules.iter().take(rules.len()).map(as_json).collect();
+            let mut rules: Vec<_> = impact.rules.iter().take(rules.len()).map(as_json).collect();
+            rules.iter_mut().zip(&backtests).for_each(|(rule, backtest)| rule["backtest"] = json!(backtest));
             let (total, unread) = (pods_json(impact.pods.as_deref()), report::unread(&cluster));
             print_json(
                 &json!({"context": source.context, "rules": rules, "total": total, "findings": findings, "unread": unread}),
@@ -96,6 +110,9 @@ pub async fn run(Args { rule, file, all_fail, lose, output, fail_on }: Args, glo
             let radii = rules.iter().zip(&impact.rules);
             let mut sections: Vec<_> =
                 radii.map(|(rule, radius)| as_text(&cluster, rule, radius.clone(), now)).collect();
+            for ((section, backtest), rule) in sections.iter_mut().zip(&backtests).zip(&rules) {
+                *section += &report::remarks_text(&backtest_remarks(backtest, rule, now));
+            }
             let together = impact.pod_remarks();
             if impact.rules.len() > 1 && !together.is_empty() {
                 sections.push(format!("All together:\n{}", report::remarks_text(&together)));
@@ -179,7 +196,7 @@ fn as_text(cluster: &Cluster, rule: &Rule, mut radius: BlastRadius, now: Time) -
         let worst = blast_radius(cluster, rule, Scenario::AllFail, now).summary();
         remarks.push(Remark::plain("at worst", format!("{worst}, if every selected node fails (see --all-fail)")));
     }
-    if cluster.saved_at.is_some() && radius.evictions().is_some_and(|pods| pods > 0) {
+    if cluster.is_from_files() && radius.evictions().is_some_and(|pods| pods > 0) {
         remarks.push(Remark::plain("note", "only the pods and budgets in the saved files are counted"));
     }
     format!("{}\n{}", printable(&headline), report::remarks_text(&remarks))

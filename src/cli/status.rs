@@ -49,8 +49,9 @@ struct Status {
 pub async fn run(Args { output, fail_on, namespace }: Args, globals: &Globals) -> Result<ExitCode> {
     let source = globals.source(&namespace).await?;
     let trusted = &source.config.trusted_prefixes;
-    let cluster = source.reader.for_findings(trusted).await;
-    report::require(&cluster, Kind::Nodes)?;
+    report::require(&source.reader.for_findings(trusted).await, Kind::Nodes)?;
+    source.reader.recall().await;
+    let cluster = source.reader.store.snapshot();
     let now = report::now(&cluster);
     let findings = source.describe(analysis::all_findings(&cluster, trusted, now), now);
     let mut pending = pending_reports(&cluster, now);
@@ -159,7 +160,8 @@ fn headline(cluster: &Cluster, now: Time) -> String {
         parts.push(format!("{} waiting", count(cluster.pods.unscheduled().len(), "pod")));
     }
     parts.extend(cluster.live_lease(now).map(|lease| format!("enforcer: {}", lease.holder_name())));
-    parts.extend(cluster.saved_at.map(|at| format!("saved, as of {}", crate::model::stamp(at))));
+    let origin = if cluster.is_from_files() { "saved" } else { "recorded" };
+    parts.extend(cluster.saved_at.map(|at| format!("{origin}, as of {}", crate::model::stamp(at))));
     table([[parts.join("   ")]])
 }
 

@@ -33,8 +33,13 @@ pub enum LogError {
 
 /// Holds one event at a time. A line that cannot be read costs only that line.
 pub fn read_log(text: impl Read, trail: &mut AuditTrail) -> Result<LogSummary, LogError> {
+    read_audit_events(text, &mut |event| trail.record(event))
+}
+
+/// The same for any reader of events, which says whether the text was one.
+pub fn read_audit_events(text: impl Read, record: &mut dyn FnMut(&[u8]) -> bool) -> Result<LogSummary, LogError> {
     let mut input = BufReader::with_capacity(BUFFER, text);
-    let mut sink = Sink { trail, summary: LogSummary::default() };
+    let mut sink = Sink { record, summary: LogSummary::default() };
     let mut line = Vec::new();
     for number in 1u64.. {
         line.clear();
@@ -71,13 +76,13 @@ fn opens_a_document(start: &[u8]) -> bool {
 }
 
 struct Sink<'a> {
-    trail: &'a mut AuditTrail,
+    record: &'a mut dyn FnMut(&[u8]) -> bool,
     summary: LogSummary,
 }
 
 impl Sink<'_> {
     fn take(&mut self, event: &[u8], place: impl FnOnce() -> String) {
-        if self.trail.record(event) {
+        if (self.record)(event) {
             self.summary.events += 1;
         } else {
             self.fail(|| format!("{} is cut off, or is no audit event", place()));

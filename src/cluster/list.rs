@@ -87,6 +87,16 @@ impl<T> Listing<T> {
 pub async fn list<T: DeserializeOwned>(
     api: &Api,
     path: String,
+    progress: impl FnMut(usize),
+) -> Result<Listing<T>, ApiError> {
+    list_first(api, path, usize::MAX, progress).await
+}
+
+/// Hangs up once it has `most` of them. Such a listing has no version.
+pub(super) async fn list_first<T: DeserializeOwned>(
+    api: &Api,
+    path: String,
+    most: usize,
     mut progress: impl FnMut(usize),
 ) -> Result<Listing<T>, ApiError> {
     let mut listing = Listing::default();
@@ -102,7 +112,7 @@ pub async fn list<T: DeserializeOwned>(
         let (objects_before, unreadable_before) = (listing.objects.len(), listing.unreadable.len());
         let mut incoming = Incoming::open(api, call).await?;
         let opened = Instant::now();
-        let outcome = read_page(&mut incoming, &mut listing, &mut progress).await;
+        let outcome = read_page(&mut incoming, &mut listing, most, &mut progress).await;
 
         let read = listing.len() - objects_before - unreadable_before;
         let (bytes, waited) = incoming.source.received;
@@ -133,6 +143,7 @@ fn objects_in_a_page(read: usize, took: Duration) -> usize {
 async fn read_page<T: DeserializeOwned>(
     incoming: &mut Splitter<Incoming>,
     listing: &mut Listing<T>,
+    most: usize,
     progress: &mut impl FnMut(usize),
 ) -> Result<Metadata, ApiError> {
     if !incoming.take(b'{').await? {
@@ -148,6 +159,9 @@ async fn read_page<T: DeserializeOwned>(
                         Err(error) => listing.unreadable.push(incoming.value::<Head>().await?.unreadable(&error)),
                     }
                     progress(listing.len());
+                    if listing.len() == most {
+                        return Ok(Metadata::default());
+                    }
                     // Decoding from a full socket never has to wait, and would keep other tasks from running.
                     tokio::task::coop::consume_budget().await;
                 }

@@ -19,7 +19,7 @@ mod text;
 mod watch;
 
 pub use api::{Access, Api, Call, Reply};
-pub use audit_log::{LogError, LogSummary, read_log};
+pub use audit_log::{LogError, LogSummary, read_audit_events, read_log};
 pub use clock::{Clock, span};
 pub use connect::{LocateError, Located, Target};
 pub use error::{ApiError, Optional, root_cause};

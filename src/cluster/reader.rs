@@ -2,16 +2,17 @@
 
 use futures::{StreamExt, future::join_all, stream};
 
-use super::{Api, Store, list, paths, watch::list_once};
+use super::{Api, Store, list, list::list_first, paths, snapshot, watch::list_once};
 use crate::{
     analysis::{
         self,
         gates::{Diagnoser, GateCause},
+        history::{POD_REASONS, history, recall},
     },
     gate::evaluate,
     model::{
-        Change, Cluster, Effect, Kind, KubeEvent, Node, NodeState, Object, Pod, PodQuery, Regarding, Role, Severity,
-        Str, Time, Update,
+        Change, Cluster, Effect, Event, Kind, KubeEvent, Node, NodeState, Object, Past, Pod, PodQuery, Regarding, Role,
+        Severity, Str, Time, Update,
     },
 };
 
@@ -19,6 +20,8 @@ use crate::{
 const SMALL_FLEET: usize = 200;
 /// With more nodes in trouble than this, one list of all pods is cheaper than one for each.
 const MOST_NODES_APART: usize = 100;
+/// More pods than this that are starting at once are a rollout, and the whole list is read.
+const MOST_STARTING: usize = 1000;
 const QUERIES_IN_FLIGHT: usize = 8;
 /// The labels that the Cluster Autoscaler's chart, its example manifests and kOps give its pods.
 const AUTOSCALER_LABELS: [&str; 3] = [
@@ -52,7 +55,7 @@ impl Reader {
     /// its closed nodes show that something is wrong.
     pub async fn for_findings(&self, trusted_prefixes: &[String]) -> Cluster {
         let first = [Kind::Nodes, Kind::Rules, Kind::Leases, Kind::DaemonSets, Kind::Budgets, Kind::NodeClaims];
-        tokio::join!(self.list(&first), self.pods([PodQuery::Unscheduled]));
+        let (_, has_pending) = tokio::join!(self.list(&first), self.pods([PodQuery::Unscheduled, PodQuery::Starting]));
         let cluster = self.store.snapshot();
         if !cluster.feed(Kind::Nodes).listed {
             return cluster;
@@ -75,7 +78,7 @@ impl Reader {
         queries.extend(agents.map(|set| {
             PodQuery::Labelled(Vec::from_iter(set.labels.iter().map(|(key, value)| format!("{key}={value}"))).join(","))
         }));
-        let all_came = self.pods(queries).await && cluster.knows_pods(&PodQuery::Unscheduled);
+        let all_came = self.pods(queries).await && has_pending;
         let cluster = self.store.snapshot();
         let findings = analysis::all_findings(&cluster, trusted_prefixes, self.store.now());
         let is_explained = closed_nodes(&cluster).all(|node| !lacks_a_remover(&cluster, node, self.store.now()));
@@ -136,7 +139,8 @@ impl Reader {
     pub async fn pods_of_closed_nodes(&self) {
         let cluster = self.store.until(|cluster| cluster.feed(Kind::Nodes).listed).await;
         if cluster.nodes.len() > SMALL_FLEET {
-            self.pods([PodQuery::Unscheduled].into_iter().chain(queries_for_closed_nodes(&cluster))).await;
+            let pending = [PodQuery::Unscheduled, PodQuery::Starting];
+            self.pods(pending.into_iter().chain(queries_for_closed_nodes(&cluster))).await;
         }
     }
 
@@ -145,39 +149,91 @@ impl Reader {
         let Some(api) = &self.api else { return true };
         let fetch = |query: PodQuery| async move {
             let (parameter, selector) = match &query {
-                // With those that have a node and have yet to start.
-                PodQuery::Unscheduled => ("fieldSelector", "status.phase=Pending".to_owned()),
+                PodQuery::Unscheduled => ("fieldSelector", "spec.nodeName=".to_owned()),
+                PodQuery::Starting => ("fieldSelector", "status.phase=Pending,spec.nodeName!=".to_owned()),
                 PodQuery::OnNode(name) => ("fieldSelector", format!("spec.nodeName={name}")),
                 PodQuery::Labelled(selector) => ("labelSelector", selector.clone()),
             };
-            let path = paths::selecting(Pod::RESOURCE.collection(None), parameter, &selector);
-            let pods = list::<Pod>(api, path, |_| ()).await.and_then(|listing| listing.whole());
-            pods.map(|pods| self.store.apply(Update::SomePods(query, pods))).is_ok()
+            // From the server's cache. A server that reads etcd instead decodes every pod to find these few.
+            let path = paths::selecting(Pod::RESOURCE.collection(None), parameter, &selector) + "&resourceVersion=0";
+            let most = if query == PodQuery::Starting { MOST_STARTING } else { usize::MAX };
+            match list_first::<Pod>(api, path, most, |_| ()).await.and_then(|listing| listing.whole()) {
+                // Where no kubelet has spoken for any of them, as on a simulated cluster, the rest would say no more.
+                Ok(pods) if pods.len() == most => pods.iter().all(|pod| pod.container_trouble().is_none()),
+                pods => pods.map(|pods| self.store.apply(Update::SomePods(query, pods))).is_ok(),
+            }
         };
         let queries: Vec<_> = queries.into_iter().collect();
         let came: Vec<_> = stream::iter(queries).map(fetch).buffer_unordered(QUERIES_IN_FLIGHT).collect().await;
         !came.contains(&false)
     }
 
-    pub async fn events(&self, regarding: &Regarding) {
-        let (Some(api), Regarding { kind, key }) = (&self.api, regarding) else { return };
-        let mut selector = format!("involvedObject.kind={kind}");
-        if !key.name.is_empty() {
-            selector += &format!(",involvedObject.name={}", key.name);
-        }
-        // The API server takes the Events of an object that has no namespace in these two only.
-        let namespaces = if key.namespace.is_empty() { vec!["default", "kube-system"] } else { vec![&*key.namespace] };
-        let lists = namespaces.into_iter().map(|namespace| {
-            let path = paths::selecting(KubeEvent::RESOURCE.collection(Some(namespace)), "fieldSelector", &selector);
+    /// What the cluster, or the saved files, still know of the past.
+    pub async fn past(&self) -> Past {
+        let Some(api) = &self.api else {
+            let cluster = self.store.snapshot();
+            let events: Vec<_> = cluster.events.all().cloned().collect();
+            return recall(&cluster, Ok(&events), cluster.saved_at.unwrap_or_else(|| self.store.now()));
+        };
+        // Apart from the store: that a cluster has no evaluations, or hides them, is worth no word.
+        let (kinds, every_node) = ([Kind::Nodes, Kind::Rules], Regarding::every_node());
+        let (mut cluster, upstream, mut events) =
+            tokio::join!(self.list(&kinds), snapshot(api, &[Kind::Evaluations]), events_of(api, &every_node));
+        std::sync::Arc::make_mut(&mut cluster.tables).evaluations = upstream.tables.evaluations.clone();
+        let now = self.store.now();
+        let past = recall(&cluster, events.as_deref().map_err(String::as_str), now);
+        let mut supposed = cluster.clone();
+        supposed.apply(Event::new(now, Update::Past(past.clone())));
+        let (Ok(events), Some(_)) = (&mut events, history(&supposed, now).filter(|all| !all.incidents.is_empty()))
+        else {
+            return past;
+        };
+        // Events about pods are many, and matter only to an incident.
+        let lists = POD_REASONS.map(|reason| {
+            let path =
+                paths::selecting(KubeEvent::RESOURCE.collection(None), "fieldSelector", &format!("reason={reason}"));
             list::<KubeEvent>(api, path, |_| ())
         });
-        let mut lists = join_all(lists).await.into_iter();
-        let Some(usual) = lists.next() else { return };
-        let events =
-            usual.map(|usual| [usual].into_iter().chain(lists.flatten()).flat_map(|listing| listing.objects).collect());
-        self.store
-            .apply(Update::Events(regarding.clone(), events.map_err(|error| error.explain("list", Kind::Events))));
+        let mut unread = None;
+        for listed in join_all(lists).await {
+            match listed {
+                Ok(listing) => events.extend(listing.objects),
+                Err(error) => unread = Some(format!("evictions: {}", error.explain("list", Kind::Events))),
+            }
+        }
+        let mut past = recall(&cluster, Ok(events), now);
+        past.coverage.unread.extend(unread);
+        past
     }
+
+    /// Puts the [`past`](Self::past) in the timeline, unless that is a recording's.
+    pub async fn recall(&self) {
+        if self.store.snapshot().replay.is_none() {
+            self.store.apply(Update::Past(self.past().await));
+        }
+    }
+
+    pub async fn events(&self, regarding: &Regarding) {
+        if let Some(api) = &self.api {
+            self.store.apply(Update::Events(regarding.clone(), events_of(api, regarding).await));
+        }
+    }
+}
+
+async fn events_of(api: &Api, Regarding { kind, key }: &Regarding) -> Result<Vec<KubeEvent>, String> {
+    let mut selector = format!("involvedObject.kind={kind}");
+    if !key.name.is_empty() {
+        selector += &format!(",involvedObject.name={}", key.name);
+    }
+    // The API server takes the Events of an object that has no namespace in these two only.
+    let namespaces = if key.namespace.is_empty() { vec!["default", "kube-system"] } else { vec![&*key.namespace] };
+    let lists = namespaces.into_iter().map(|namespace| {
+        let path = paths::selecting(KubeEvent::RESOURCE.collection(Some(namespace)), "fieldSelector", &selector);
+        list::<KubeEvent>(api, path, |_| ())
+    });
+    let mut lists = join_all(lists).await.into_iter();
+    let usual = lists.next().transpose().map_err(|error| error.explain("list", Kind::Events))?;
+    Ok(usual.into_iter().chain(lists.flatten()).flat_map(|listing| listing.objects).collect())
 }
 
 /// Whether a gate of the node is left to a remover that only the list of all pods would find.

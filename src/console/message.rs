@@ -12,8 +12,9 @@ use super::{
     question::Answer,
 };
 use crate::{
+    analysis::history::History,
     controller::Role,
-    model::{Cluster, Node, Rule, Subject, Time, Touched, What},
+    model::{Cluster, Node, Rule, Subject, Time, Touched, What, When},
     ops::{Outcome, Preview, Right, Write},
     report::Tone,
 };
@@ -22,6 +23,10 @@ pub enum Message {
     Terminal(Event),
     Clock(Time),
     Cluster(Box<Cluster>, Touched),
+    /// A moment of the past, or the present again.
+    Rewound(Box<Cluster>),
+    /// All that the recording has to tell.
+    Recorded(Arc<History>),
     Answer(Answer),
     Role(Role),
     /// Hosting was asked for on the command line, and has not begun because of this.
@@ -58,6 +63,7 @@ pub enum Effect {
     Host,
     Perform(Write, Box<Preview>),
     Check(Arc<Rule>),
+    Rewind(Seek),
     FetchYaml(Item),
     FetchGuards(Option<Arc<Node>>),
     Record(Subject, What),
@@ -76,6 +82,17 @@ pub enum Effect {
     },
     TakeDiskAnswer,
     EditExternally(String),
+}
+
+/// Where in time to go.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Seek {
+    Earlier,
+    Later,
+    EarlierIncident,
+    LaterIncident,
+    To(When),
+    End,
 }
 
 pub type Effects = Vec<Effect>;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     analysis::{Edit, EnforcedBy},
-    model::{Cluster, Kind, Node, Time, age, some_of},
+    model::{Cluster, Kind, Node, Rule, Time, age, some_of},
     ops::{Preview, Write},
     report::Tone,
 };
@@ -46,6 +46,10 @@ impl Proposal {
             Self::Leave { to: Departure::Suspend, .. } => "Suspend?".into(),
             Self::Leave { to: Departure::Context(name), .. } => format!("Switch to {name}?"),
         }
+    }
+
+    pub fn rule_to_enforce(&self) -> Option<&Arc<Rule>> {
+        if let Self::Write(Write::Enforce(rule)) = self { Some(rule) } else { None }
     }
 
     /// The one choice that the dialog offers, and whether it is taken.

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use chrono::TimeDelta;
 use indexmap::IndexMap;
 
 use super::{
@@ -18,8 +19,12 @@ use crate::{
     gate::outcome,
     model::{Cluster, Rule, Str, Time},
     ops::Preview,
-    report::{self, Destination, FindingReport},
+    recording::Archive,
+    report::{self, Destination, FindingReport, Remark, Tone},
 };
+
+/// A back-test on less would only reassure.
+const SHORTEST_PAST: TimeDelta = TimeDelta::minutes(5);
 
 /// At most one of each [`QuestionKind`] is open at a time.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +35,7 @@ pub enum Question {
     Rollout(Arc<Rule>),
     Sheet(Topic),
     Preview(Arc<Proposal>),
+    Backtest(Arc<Rule>),
 }
 
 pub enum Answer {
@@ -40,6 +46,8 @@ pub enum Answer {
     Rollout(Str, Option<usize>),
     Sheet(Topic, Arc<Sheet>),
     Preview(Arc<Proposal>, Preview),
+    /// Empty where there is too little past to say anything.
+    Backtest(Arc<Rule>, Vec<Remark>),
 }
 
 pub type QuestionKind = (Discriminant<Question>, Option<TypeId>);
@@ -69,6 +77,7 @@ pub struct Snapshot {
     pub trusted_prefixes: Arc<[String]>,
     pub destination: Destination,
     pub now: Time,
+    pub archive: Option<Archive>,
 }
 
 impl Question {
@@ -82,7 +91,7 @@ impl Question {
     }
 
     pub fn answer(self, snapshot: &Snapshot) -> Answer {
-        let Snapshot { cluster, trusted_prefixes, destination, now } = snapshot;
+        let Snapshot { cluster, trusted_prefixes, destination, now, archive } = snapshot;
         match self {
             Self::Findings => {
                 let findings = analysis::all_findings(cluster, trusted_prefixes, *now).into_iter();
@@ -98,6 +107,15 @@ impl Question {
             }
             Self::Sheet(topic) => {
                 Answer::Sheet(topic.clone(), Arc::new(topic.compute(cluster, *now).addressed(destination)))
+            }
+            Self::Backtest(rule) => {
+                let recording = archive.as_ref().and_then(|archive| archive.open().ok());
+                let recording = recording.filter(|recording| *now - recording.span().0 >= SHORTEST_PAST);
+                let remarks = recording.map(|recording| match recording.backtest(&rule, &cluster.knowledge, *now) {
+                    Ok(backtest) => report::backtest_remarks(&backtest, &rule, *now),
+                    Err(error) => vec![Remark::new("back-test", format!("unknown: {error}"), Tone::Warning)],
+                });
+                Answer::Backtest(rule, remarks.unwrap_or_default())
             }
             Self::Preview(proposal) => {
                 let mut preview = proposal.preview(cluster, *now);

@@ -38,15 +38,14 @@ impl Event {
     }
 
     pub fn taint_changed(rule: &Rule, node: &Node, operation: Operation, at: Time) -> Self {
-        let (reason, verb) =
-            if operation == Operation::Add { ("TaintAdded", "added") } else { ("TaintRemoved", "removed") };
-        Self::on_node(
-            node,
-            reason,
-            action(operation),
-            format!("Rule {} {verb} the taint {}", rule.name, rule.spec.taint),
-            at,
-        )
+        let (reason, verb, unmet) = match operation {
+            Operation::Add => ("TaintAdded", "added", rule.first_unmet(node)),
+            Operation::Remove => ("TaintRemoved", "removed", None),
+        };
+        // Recovery overwrites the condition, and this is then all that says why.
+        let because = unmet.map(|reading| format!(", as {reading}")).unwrap_or_default();
+        let note = format!("Rule {} {verb} the taint {}{because}", rule.name, rule.spec.taint);
+        Self::on_node(node, reason, action(operation), note, at)
     }
 
     pub fn adopted(rule: &Rule, node: &Node, at: Time) -> Self {

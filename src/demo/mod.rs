@@ -3,6 +3,7 @@
 mod api;
 mod mark;
 mod on_cluster;
+mod past;
 mod seed;
 mod sim;
 
@@ -13,6 +14,7 @@ use chrono::Utc;
 use color_eyre::eyre::{Result, ensure};
 pub use mark::DEMO_LABEL;
 pub use on_cluster::{clean, play};
+pub use past::past;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 

@@ -8,8 +8,8 @@ use indexmap::IndexSet;
 use strum::EnumCount;
 
 use super::{
-    Change, Event, Feed, FeedChange, Key, Kind, Knowledge, KubeEvents, Lease, Node, NodeClaim, Object, Outage, Pod,
-    PodQuery, Pods, Role, Rule, Str, Subject, Tables, Time, Timeline, Unreadable, Update, What,
+    Change, Event, Feed, FeedChange, Gap, Key, Kind, Knowledge, KubeEvents, Lease, Node, NodeClaim, Object, Outage,
+    Pod, PodQuery, Pods, Role, Rule, Str, Subject, Tables, Time, Timeline, Unreadable, Update, What,
 };
 
 /// An outage that is shorter keeps no reporter from writing for long.
@@ -40,9 +40,17 @@ pub struct Cluster {
     pub timeline: Option<Timeline>,
     /// For objects read from files, the latest time that they mention. It stands in for the clock.
     pub saved_at: Option<Time>,
+    /// Set, beside `saved_at`, for a moment of a recording.
+    pub replay: Option<Replay>,
     /// How many seconds the API server's clock is ahead of ours.
     pub server_ahead: i64,
     feeds: Arc<[Feed; Kind::COUNT]>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Replay {
+    /// A piece from about this time could not be read, so some objects may be missing or out of date.
+    pub damaged: Option<Time>,
 }
 
 /// What changes have touched.
@@ -98,6 +106,10 @@ impl Cluster {
             Update::Note(subject, what) => {
                 self.record(at, subject, what);
                 Touched::default()
+            }
+            Update::Past(past) => {
+                self.timeline.get_or_insert_default().put_before(past);
+                Touched { workloads: true, feeds: true, ..Touched::default() }
             }
             Update::ServerClock { earliest, latest } => self.compare_clocks(earliest - at, latest - at),
             Update::ClockJumped => self.start_watching_anew(at),
@@ -170,7 +182,8 @@ impl Cluster {
     /// How many kinds, queries and objects' Events have been read.
     pub fn parts_read(&self) -> usize {
         let kinds = self.feeds.iter().filter(|feed| feed.listed || feed.only_in.is_some());
-        kinds.count() + self.pod_queries.len() + self.events.objects()
+        let past = self.timeline.as_ref().map_or(0, |timeline| timeline.coverage.sources.len());
+        kinds.count() + self.pod_queries.len() + self.events.objects() + past
     }
 
     fn change_feed(&mut self, kind: Kind, change: FeedChange, now: Time) -> Touched {
@@ -190,8 +203,11 @@ impl Cluster {
         }
         let feeds = *feed != before;
         // If the server was away, no reporter could write either.
-        let is_back = feed.outage.is_none() && before.outage.is_some_and(|outage| now - outage.since > LONG_OUTAGE);
-        if kind == Kind::Nodes && is_back {
+        let ended = before.outage.filter(|outage| feed.outage.is_none() && now - outage.since > LONG_OUTAGE);
+        if let (Kind::Nodes, Some(Outage { since, message, .. })) = (kind, ended) {
+            if let Some(timeline) = &mut self.timeline {
+                timeline.add_gap(Gap { from: since, to: now, cause: message });
+            }
             return Touched { feeds, ..self.change_every_node(|node| node.seen.resumed = Some(now)) };
         }
         Touched { feeds, ..Touched::default() }
@@ -228,7 +244,7 @@ impl Cluster {
     }
 
     pub fn is_from_files(&self) -> bool {
-        self.saved_at.is_some()
+        self.saved_at.is_some() && self.replay.is_none()
     }
 
     pub fn feed(&self, kind: Kind) -> &Feed {

@@ -92,7 +92,7 @@ pub struct SliceSpec {
     pub devices: Box<[Device]>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, serde::Serialize)]
 #[serde(default)]
 pub struct DevicePool {
     pub name: Str,
@@ -105,7 +105,7 @@ pub struct DevicePool {
 pub struct Device {
     pub name: Str,
     /// Those that are strings. A name with no `DOMAIN/` is in the driver's domain.
-    attributes: Box<[(Str, Str)]>,
+    pub(super) attributes: Box<[(Str, Str)]>,
     /// It is neither shared, nor a partition, nor tainted.
     pub is_simple: bool,
 }
@@ -172,7 +172,7 @@ pub struct Allocation {
     pub terms: Option<Vec<NodeTerm>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DeviceId {
     pub driver: Str,

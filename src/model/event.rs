@@ -1,6 +1,8 @@
 //! The one stream: everything that changes a [`Cluster`](super::Cluster), as values.
 
-use super::{AnyChange, Key, Kind, KubeEvent, Object, Outage, Pod, Regarding, Str, Subject, Time, Unreadable, What};
+use super::{
+    AnyChange, Key, Kind, KubeEvent, Object, Outage, Past, Pod, Regarding, Str, Subject, Time, Unreadable, What,
+};
 
 /// The same events in the same order always give the same cluster.
 #[derive(Debug)]
@@ -27,6 +29,8 @@ pub enum Update {
     Events(Regarding, Result<Vec<KubeEvent>, String>),
     /// An entry for the timeline.
     Note(Subject, What),
+    /// What goes in the timeline before all that it has.
+    Past(Past),
     /// The API server's clock now shows a time between these two.
     ServerClock {
         earliest: Time,
@@ -40,6 +44,8 @@ pub enum Update {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PodQuery {
     Unscheduled,
+    /// They have a node, and are still Pending.
+    Starting,
     OnNode(Str),
     /// By a label selector.
     Labelled(String),

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, ordmap::DiffItem};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
-use super::{ApiResource, Change, Cluster, Key, Object, Role, Stored, Time, Touched, object::apply_keyed};
+use super::{
+    ApiResource, Change, Cluster, Key, Object, Role, Slim, Stored, Subject, Time, Touched, object::apply_keyed,
+};
 
 /// What an [`Object`] gets from its line in the register.
 pub trait Registered: Sized {
@@ -21,6 +24,20 @@ pub trait KindVisitor {
     fn visit<T: Object>(self) -> Self::Output;
 }
 
+/// Tells of each key whose value differs from that in an earlier clone. Unchanged ones cost nearly nothing.
+pub fn changes<'a, K: Ord + Clone, V: PartialEq + Clone>(
+    map: &'a OrdMap<K, V>,
+    earlier: &'a OrdMap<K, V>,
+    mut tell: impl FnMut(&'a K, Option<&'a V>),
+) {
+    for change in earlier.diff(map) {
+        match change {
+            DiffItem::Add(key, new) | DiffItem::Update { new: (key, new), .. } => tell(key, Some(new)),
+            DiffItem::Remove(key, _) => tell(key, None),
+        }
+    }
+}
+
 /// Each line has the variant of [`Kind`], the type of its objects, and its field in [`Lists`] and [`Tables`].
 macro_rules! register {
     (by_itself { $($own:ident($own_object:ident) in $own_list:ident,)+ }
@@ -33,8 +50,20 @@ macro_rules! register {
             $(pub $list: OrdMap<Key, Arc<super::$object>>,)+
         }
 
+        impl Tables {
+            /// Tells of each object that differs from `earlier`: its kind, its key and, unless it is gone, its [`Slim`] form.
+            pub fn changes(&self, earlier: &Self, mut tell: impl FnMut(Kind, &Key, Option<Value>)) {
+                $(changes(&self.$list, &earlier.$list, |key, new| tell(Kind::$kind, key, new.map(|new| new.slim())));)+
+            }
+        }
+
         $(impl Stored for super::$object {
-            fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, _: &mut Touched) {
+            fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, _: &mut Touched) {
+                if let (Change::Put(new), Some(now)) = (&change, now)
+                    && let Some(what) = cluster.tables.$list.get(&new.key()).and_then(|old| new.news(old))
+                {
+                    cluster.record(now, Subject::Cluster, what);
+                }
                 apply_keyed(change, &mut Arc::make_mut(&mut cluster.tables).$list);
             }
         })+
@@ -108,6 +137,11 @@ macro_rules! register {
                 $(if self.$list.is_empty() { self.$list = other.$list } else { self.$list.append(&mut other.$list) })+
             }
 
+            /// The objects of one kind, as a whole list.
+            pub fn take(&mut self, kind: Kind) -> AnyChange {
+                match kind { $(Kind::$kind => AnyChange::$kind(Change::Listed(std::mem::take(&mut self.$list))),)+ }
+            }
+
             /// Moves the objects of one kind into the cluster.
             pub fn load(&mut self, kind: Kind, cluster: &mut Cluster) {
                 match kind { $(Kind::$kind => cluster.load(std::mem::take(&mut self.$list)),)+ }
@@ -140,6 +174,7 @@ register! {
         DeviceClasses(DeviceClass) in device_classes,
         ResourceSlices(ResourceSlice) in resource_slices,
         ResourceClaims(ResourceClaim) in resource_claims,
+        Evaluations(Evaluation) in evaluations,
     }
 }
 

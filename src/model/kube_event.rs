@@ -61,6 +61,12 @@ impl KubeEvents {
         self.0.get(regarding)
     }
 
+    /// Every one that was read, once.
+    pub fn all(&self) -> impl Iterator<Item = &KubeEvent> {
+        let of_one = self.0.iter().filter(|(regarding, _)| !regarding.key.name.is_empty());
+        of_one.flat_map(|(_, events)| events.iter()).flat_map(|events| events.iter())
+    }
+
     pub(super) fn objects(&self) -> usize {
         self.0.len()
     }

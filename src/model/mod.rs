@@ -2,9 +2,12 @@
 
 mod brakes;
 mod cluster;
+mod coverage;
 mod crd;
 mod device;
+mod evaluation;
 mod event;
+mod eviction;
 mod feed;
 mod job;
 mod kind;
@@ -13,6 +16,7 @@ mod kube_event;
 mod labels;
 mod lease;
 mod namespace;
+mod news;
 mod node;
 mod node_claim;
 mod node_state;
@@ -34,6 +38,7 @@ mod scheduling;
 mod selector;
 mod severity;
 mod shape;
+mod slim;
 mod storage;
 mod stored;
 mod suggest;
@@ -42,16 +47,20 @@ mod text;
 mod time;
 mod timeline;
 mod volume;
+mod when;
 mod workload;
 
 pub use brakes::{Brakes, EXEMPT, HOLD_AFTER, Limit, MAX_HELD, MalformedBrake, RELEASE_AFTER, STALE_AFTER, parse_span};
-pub use cluster::{Cluster, Touched};
+pub use cluster::{Cluster, Replay, Touched};
+pub use coverage::{Coverage, Covered, Gap, Witness};
 pub use crd::{CRD_NAME, crd};
 pub use device::{Device, DeviceClass, DeviceId, DeviceTest, ResourceClaim, ResourceSlice};
+pub use evaluation::{Evaluation, RuleEvaluation};
 pub use event::{Change, Event, FeedChange, PodQuery, Update};
+pub use eviction::{Fate, fate};
 pub use feed::{Cause, Feed, Outage, Unreadable};
 pub use job::{Job, OnEviction};
-pub use kind::{AnyChange, Kind, KindVisitor, Lists, Registered, Tables};
+pub use kind::{AnyChange, Kind, KindVisitor, Lists, Registered, Tables, changes};
 pub use known::{AgentRole, Knowledge, Known, KnownAgents, KnownConditions, KnownTaint, Span, TaintClass, Workloads};
 pub use kube_event::{FetchedEvents, KubeEvent, KubeEvents, Regarding};
 pub use labels::{ANNOTATION_BYTES, Labels, is_label_key, is_label_value, is_subdomain};
@@ -80,13 +89,15 @@ pub use scheduling::{HostPort, NodeTerm, PodTerm, Preference, Spread, Toleration
 pub use selector::{Requirement, Selector, label_defect};
 pub use severity::Severity;
 pub use shape::{Shape, Unmodelled};
+pub use slim::Slim;
 pub use storage::{CsiDriver, CsiNode, StorageCapacity, StorageClass};
 pub use suggest::{keystrokes, suggest};
 pub use taint::{Effect, READINESS_PREFIX, Status, Taint};
 pub use text::{Str, clip, count, matches_pattern, printable, printable_lines, some_of};
 pub use time::{Since, Stamp, Time, after, age, latency, micro_stamp, stamp, time_or_absent};
-pub use timeline::{Entry, Subject, Timeline, What};
+pub use timeline::{Entry, Past, Reading, Subject, Timeline, What};
 pub use volume::{ClaimState, Volume, VolumeClaim, VolumeSpec, VolumeTopology};
+pub use when::When;
 pub use workload::{Budget, BudgetSpec, BudgetStatus, DaemonSet, Share, Workload};
 
 /// Reads `null` as the default: Go writes it for empty maps and lists, and YAML for a key with nothing after it.

@@ -5,12 +5,12 @@ use serde::Deserialize;
 
 use super::{ApiResource, Key, Labels, Object, Role, Str};
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, serde::Serialize)]
 pub struct Namespace {
     pub metadata: NamespaceMetadata,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, serde::Serialize)]
 #[serde(default)]
 pub struct NamespaceMetadata {
     pub name: Str,

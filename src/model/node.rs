@@ -110,7 +110,7 @@ pub struct Flip {
     pub from: Option<Status>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Software {
     pub kubelet_version: Str,

@@ -9,8 +9,8 @@ use k8s_openapi::api::{apps, coordination, core, policy};
 
 use super::{
     ApiResource, Budget, Change, Cluster, DaemonSet, Key, Kind, LEASE_NAME, Lease, Node, Pod, RULE_API_VERSION,
-    RULE_KIND, Registered, Rule, Str, Subject, Time, Touched, Unreadable, What, after, cluster::DELETED_RULE_KEPT,
-    node::Arrival,
+    RULE_KIND, Registered, Rule, Slim, Str, Subject, Time, Touched, Unreadable, What, Witness, after,
+    cluster::DELETED_RULE_KEPT, news::rule_news, node::Arrival,
 };
 
 /// What a kind is read for.
@@ -27,7 +27,7 @@ pub enum Role {
 }
 
 /// A kind of object that a [`Cluster`] keeps. Each also has a line in the register in `kind.rs`.
-pub trait Object: Registered + Stored + serde::de::DeserializeOwned + Send + 'static {
+pub trait Object: Registered + Stored + Slim + serde::de::DeserializeOwned + Send + 'static {
     const RESOURCE: ApiResource<'static>;
     /// Other API groups under which saved files may hold it.
     const FORMER_GROUPS: &[&str] = &[];
@@ -41,6 +41,11 @@ pub trait Object: Registered + Stored + serde::de::DeserializeOwned + Send + 'st
     }
 
     fn key(&self) -> Key;
+
+    /// For a kind that is kept by its key: what the timeline should say of a change.
+    fn news(&self, _old: &Self) -> Option<What> {
+        None
+    }
 }
 
 /// How a [`Cluster`] takes in a change. The register implements it for kinds that are kept by their key.
@@ -63,9 +68,9 @@ impl Cluster {
                     let needing = |rule: &&Arc<Rule>| rule.spec.conditions.iter().any(|need| need.kind == *kind);
                     self.rules.values().filter(needing).filter_map(|rule| rule.brakes.stale_after).min()
                 });
-                if let Some(timeline) = &mut self.timeline {
-                    let rules: Vec<_> = self.rules.values().collect();
-                    timeline.record_node(old, &node, rules.into_iter(), now);
+                let news = if self.timeline.is_some() { self.node_news(old, &node, now) } else { vec![] };
+                for what in news {
+                    self.record(now, Subject::Node(node.name.clone()), what);
                 }
             }
             _ => {
@@ -85,8 +90,8 @@ impl Cluster {
     }
 
     fn remove_node(&mut self, name: &Str, now: Option<Time>) {
-        if let (Some(_), Some(now)) = (self.nodes.remove(name), now) {
-            self.record(now, Subject::Node(name.clone()), What::Left);
+        if let (Some(node), Some(now)) = (self.nodes.remove(name), now) {
+            self.record(now, Subject::Node(name.clone()), What::Left(Some(node)));
         }
     }
 
@@ -100,9 +105,8 @@ impl Cluster {
             && changed
         {
             rule.seen_changed = Some(now);
-            if let Some(timeline) = &mut self.timeline {
-                timeline.record_rule(old.map(Arc::as_ref), &rule, now);
-            }
+            let what = rule_news(old.map(Arc::as_ref), &rule);
+            self.record(now, Subject::Rule(rule.name.clone()), what);
         }
         // A restore of etcd can bring it back.
         self.deleted_rules.remove(&rule.uid);
@@ -162,6 +166,9 @@ impl Stored for Node {
         match change {
             Change::Listed(nodes) => {
                 touched.all_nodes = true;
+                if let (Some(timeline), Some(now)) = (&mut cluster.timeline, now) {
+                    timeline.start(Witness::Watch, now);
+                }
                 for name in vanished(&cluster.nodes, nodes.iter().map(|node| &node.name)) {
                     cluster.remove_node(&name, now);
                 }
@@ -251,7 +258,15 @@ impl Object for Pod {
 }
 
 impl Stored for Pod {
-    fn apply(change: Change<Self>, cluster: &mut Cluster, _: Option<Time>, _: &mut Touched) {
+    fn apply(change: Change<Self>, cluster: &mut Cluster, now: Option<Time>, _: &mut Touched) {
+        if let (Some(_), Some(now)) = (&cluster.timeline, now) {
+            let news = match &change {
+                Change::Put(pod) => cluster.pods.get(&pod.key).and_then(|old| cluster.pod_news(old, Some(pod), now)),
+                Change::Deleted(key) => cluster.pods.get(key).and_then(|old| cluster.pod_news(old, None, now)),
+                Change::Listed(_) | Change::Unreadable(_) => None,
+            };
+            news.into_iter().for_each(|(subject, what)| cluster.record(now, subject, what));
+        }
         match change {
             Change::Listed(pods) => {
                 cluster.pods = pods.into_iter().collect();
@@ -292,5 +307,9 @@ impl Object for Budget {
 
     fn key(&self) -> Key {
         self.key.clone()
+    }
+
+    fn news(&self, old: &Self) -> Option<What> {
+        (self.status.is_breached() && !old.status.is_breached()).then(|| What::Breached(self.key.clone()))
     }
 }

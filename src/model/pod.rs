@@ -23,7 +23,7 @@ pub struct Key {
 }
 
 /// The metadata of an object that is in no namespace.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Named {
     #[serde(default)]
     pub name: Str,
@@ -162,6 +162,11 @@ impl Pod {
         self.owner.as_ref().is_some_and(|owner| owner.is_daemon_set())
     }
 
+    /// It needs an open node, as no agent and no static pod does.
+    pub fn is_ordinary(&self) -> bool {
+        !self.mirror && !self.is_of_daemon_set()
+    }
+
     /// The key of an object in its namespace.
     pub fn beside(&self, name: &Str) -> Key {
         Key { namespace: self.key.namespace.clone(), name: name.clone() }
@@ -201,7 +206,7 @@ struct Metadata {
     owner_references: Option<Vec<OwnerReference>>,
 }
 
-const MIRROR: &str = "kubernetes.io/config.mirror";
+pub(super) const MIRROR: &str = "kubernetes.io/config.mirror";
 
 fn telling_annotations<'de, D: Deserializer<'de>>(from: D) -> Result<Labels, D::Error> {
     Labels::deserialize_where(from, |key| {
@@ -246,6 +251,7 @@ impl From<Wire> for Pod {
         let (ready, ready_changed) = status.readiness();
         let terminating = metadata.deletion_timestamp != Stamp::Absent;
         let trouble = PodTrouble {
+            evicted_by_taint: status.is_evicted_by_taint(),
             container: if phase == Phase::Succeeded { None } else { status.container_trouble() },
             scheduler_message: if node.is_none() { status.scheduler_message() } else { None },
             nominated_node: if node.is_none() { status.nominated_node_name } else { None },

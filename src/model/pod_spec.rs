@@ -165,6 +165,15 @@ impl<Env: Default> Container<Env> {
         }
     }
 
+    /// As `--flag=value`. They may come as one string for a shell. No other argument is kept, since one may be a secret.
+    fn taint_flags(&self) -> Vec<Str> {
+        let words = self.command_line().flat_map(|line| line.split([' ', '\n', '=', '"', '\'']));
+        let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+        let is_about_taints =
+            |flag: &str| flag.starts_with('-') && flag.trim_end_matches("-prefix").ends_with("-taint");
+        words.windows(2).filter(|pair| is_about_taints(pair[0])).map(|pair| pair.join("=").into()).collect()
+    }
+
     fn is_autoscaler(&self) -> bool {
         let mut paths = self.image.iter().chain(self.command.iter().flatten().take(1));
         paths.any(|path| {
@@ -281,7 +290,7 @@ impl<Env: Default> PodSpec<Env> {
             preempts: self.preemption_policy.as_deref() != Some("Never"),
             local_data: volumes().any(|volume| volume.empty_dir.is_some()),
             unmodelled: uses.into_iter().filter_map(|(what, used)| used.then_some(what)).collect(),
-            autoscaler_flags: autoscaler.map(|container| container.command_line().map(Str::from).collect()),
+            autoscaler_flags: autoscaler.map(Container::taint_flags),
             node_selector: self.node_selector,
         }
     }

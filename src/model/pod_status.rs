@@ -7,6 +7,9 @@ use super::{Phase, Quantity, Stamp, Str, Time, clip};
 /// How much of a message is kept. A container's last words can be 4 kB of its log.
 const MESSAGE_BYTES: usize = 600;
 
+/// The reason of the condition `DisruptionTarget` on a pod that a taint evicts.
+pub(super) const BY_TAINT: &str = "DeletionByTaintManager";
+
 /// What only a pod that is not simply running has.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodTrouble {
@@ -19,6 +22,8 @@ pub struct PodTrouble {
     pub deleted: Option<Time>,
     /// Only of a pod that is being deleted.
     pub finalizers: Vec<Str>,
+    /// The taint eviction controller has marked it.
+    pub evicted_by_taint: bool,
 }
 
 /// The container that best explains why its pod is not ready.
@@ -92,6 +97,7 @@ enum ConditionType {
     Ready,
     PodScheduled,
     PodResizePending,
+    DisruptionTarget,
     #[default]
     #[serde(other)]
     Other,
@@ -167,6 +173,11 @@ impl PodStatus {
         let refusal =
             self.condition(ConditionType::PodScheduled).filter(|scheduled| scheduled.status != Truth::True)?;
         Some(clip(refusal.message.as_deref().or(refusal.reason.as_deref())?, 2 * MESSAGE_BYTES).into())
+    }
+
+    pub fn is_evicted_by_taint(&self) -> bool {
+        let target = self.condition(ConditionType::DisruptionTarget).filter(|target| target.status == Truth::True);
+        target.is_some_and(|target| target.reason.as_deref() == Some(BY_TAINT))
     }
 
     /// What the kubelet has given a container, which differs from its spec during a resize.

@@ -66,6 +66,12 @@ impl<'de> Deserialize<'de> for Quantity {
     }
 }
 
+impl serde::Serialize for Quantity {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&format_args!("{}m", self.0))
+    }
+}
+
 /// Amounts by resource name.
 pub type Resources = BTreeMap<Str, Quantity>;
 

@@ -54,7 +54,7 @@ impl fmt::Display for Toleration {
 }
 
 /// One term of a node affinity. Its parts are ANDed, and an empty one matches nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeTerm {
     #[serde(deserialize_with = "null_as_default")]
@@ -114,7 +114,7 @@ impl fmt::Display for NodeTerm {
 }
 
 /// A preferred node affinity.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
 #[serde(default)]
 pub struct Preference {
     pub weight: i32,
@@ -123,7 +123,7 @@ pub struct Preference {
 }
 
 /// One term of a required pod affinity or anti-affinity. The API server has already merged `matchLabelKeys` into it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodTerm {
     /// `None` matches no pod.

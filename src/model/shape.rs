@@ -24,7 +24,7 @@ pub struct Shape {
     /// It has an emptyDir volume.
     pub local_data: bool,
     pub unmodelled: Vec<Unmodelled>,
-    /// The command line, if this is the Cluster Autoscaler.
+    /// Its flags about taints, if this is the Cluster Autoscaler.
     pub autoscaler_flags: Option<Vec<Str>>,
 }
 

@@ -16,7 +16,7 @@ pub fn csi_driver_of(provisioner: &str) -> &str {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StorageClass {
     pub metadata: Named,
@@ -27,14 +27,14 @@ pub struct StorageClass {
     allowed_topologies: Vec<TopologyTerm>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 struct TopologyTerm {
     #[serde(default, deserialize_with = "null_as_default")]
     match_label_expressions: Vec<TopologyLabel>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, serde::Serialize)]
 struct TopologyLabel {
     key: Str,
     #[serde(default, deserialize_with = "null_as_default")]
@@ -64,26 +64,26 @@ impl StorageClass {
 }
 
 /// The CSI drivers that have registered on the node of the same name.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, serde::Serialize)]
 pub struct CsiNode {
     pub metadata: Named,
     #[serde(default, deserialize_with = "null_as_default")]
     spec: CsiNodeSpec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, serde::Serialize)]
 struct CsiNodeSpec {
     #[serde(default, deserialize_with = "null_as_default")]
     drivers: Box<[RegisteredDriver]>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, serde::Serialize)]
 struct RegisteredDriver {
     name: Str,
     allocatable: Option<Allocatable>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, serde::Serialize)]
 struct Allocatable {
     count: Option<u32>,
 }
@@ -99,14 +99,14 @@ impl CsiNode {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, serde::Serialize)]
 pub struct CsiDriver {
     pub metadata: Named,
     #[serde(default, deserialize_with = "null_as_default")]
     pub spec: CsiDriverSpec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CsiDriverSpec {
     /// It makes a volume only where a [`StorageCapacity`] shows room.
@@ -114,9 +114,10 @@ pub struct CsiDriverSpec {
     pub storage_capacity: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StorageCapacity {
+    #[serde(serialize_with = "super::slim::as_metadata")]
     metadata: Key,
     pub storage_class_name: Str,
     /// `None` is no node.

@@ -1,27 +1,98 @@
 //! What happened, in order: changes in the cluster, the controller's decisions and its writes.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use chrono::TimeDelta;
+use serde::Serialize;
 
-use super::{Node, Rule, Status, Str, Taint, Time, latency};
+use super::{
+    Condition, ContainerTrouble, Coverage, Covered, Gap, Key, Node, Status, Str, Taint, Time, Witness, age, clip,
+    latency,
+};
 
 /// Older entries are forgotten.
-const TIMELINE_LIMIT: usize = 5000;
+const TIMELINE_LIMIT: usize = 20_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
     entries: imbl::Vector<Arc<Entry>>,
     recorded: u64,
+    pub(super) coverage: Arc<Coverage>,
+    /// The time of the last entry that was forgotten.
+    forgotten: Option<Time>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
-    /// Counts up from 1.
+    /// Counts up from 1. It is 0 outside a timeline.
     pub id: u64,
     pub at: Time,
     pub subject: Subject,
     pub what: What,
+}
+
+/// What happened before anybody was watching.
+#[derive(Clone, Debug, Default)]
+pub struct Past {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    pub coverage: Coverage,
+}
+
+/// What a condition said at one time. Recovery overwrites it in the node.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Reading {
+    pub condition: Str,
+    /// `None` is absent.
+    pub status: Option<Status>,
+    pub reason: Str,
+    pub message: Str,
+}
+
+impl Reading {
+    pub fn of(kind: &Str, condition: Option<&Condition>) -> Self {
+        Self {
+            condition: kind.clone(),
+            status: condition.map(|own| own.status.clone()),
+            reason: condition.map(|own| own.reason.clone()).unwrap_or_default(),
+            message: condition.map(|own| clip(&own.message, 400).into()).unwrap_or_default(),
+        }
+    }
+
+    /// " (Reason: message)", or as much as there is.
+    fn said(&self) -> String {
+        match (self.reason.as_str(), self.message.as_str()) {
+            ("", "") => String::new(),
+            (only, "") | ("", only) => format!(" ({only})"),
+            (reason, message) => format!(" ({reason}: {message})"),
+        }
+    }
+
+    /// The reverse of `Display`, for our own Events: a note is all that one can carry.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (condition, rest) = text.split_once(" is ")?;
+        let (status, said) = rest.split_once(" (").unwrap_or((rest, ""));
+        let said = said.strip_suffix(')').unwrap_or(said);
+        let (reason, message) = said.split_once(": ").unwrap_or((said, ""));
+        let status = (status != "absent").then(|| Str::from(status).into());
+        Some(Self { condition: condition.into(), status, reason: reason.into(), message: message.into() })
+    }
+}
+
+fn word(status: &Option<Status>) -> &str {
+    status.as_ref().map_or("absent", Status::as_str)
+}
+
+impl fmt::Display for Reading {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} is {}{}", self.condition, word(&self.status), self.said())
+    }
+}
+
+impl Entry {
+    pub fn new(at: Time, subject: Subject, what: What) -> Self {
+        Self { id: 0, at, subject, what }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,25 +105,50 @@ pub enum Subject {
 #[derive(Clone, Debug, PartialEq)]
 pub enum What {
     Joined,
-    Left,
-    /// `None` is absent.
+    /// As it last was, if that is known.
+    Left(Option<Arc<Node>>),
+    /// `from: None` is absent.
     Condition {
-        kind: Str,
         from: Option<Status>,
-        to: Option<Status>,
+        to: Box<Reading>,
     },
+    /// A condition changed, from we know not what.
+    Transition(Box<Reading>),
     /// `None` is removed.
     Label {
         key: Str,
         value: Option<Str>,
     },
     Cordon(bool),
-    /// Confirmed by the watch. `took` counts from the change that caused it, if we saw that.
     Taint {
         taint: Taint,
         added: bool,
+        /// From the change that caused it until the watch confirmed it, if we saw that.
         took: Option<TimeDelta>,
+        /// Who wrote it, by an audit log.
+        by: Option<Str>,
+        /// The first condition that its rule found unmet.
+        because: Option<Box<Reading>>,
     },
+    /// By a taint. The subject is its node, if that is known.
+    Evicted {
+        pod: Key,
+        /// Those that cover it.
+        budgets: Box<[Key]>,
+    },
+    /// It got this node after waiting for one.
+    Placed {
+        pod: Key,
+        since: Time,
+    },
+    /// The first pod on a new node, DaemonSets' apart, became Ready.
+    FirstPod(Key),
+    AgentFailed {
+        pod: Key,
+        container: Box<ContainerTrouble>,
+    },
+    /// It has fewer healthy pods than it asks for.
+    Breached(Key),
     Rule(&'static str),
     Decision(String),
     Write(String),
@@ -62,10 +158,17 @@ pub enum What {
 }
 
 impl What {
+    pub fn taint(taint: Taint, added: bool) -> Self {
+        Self::Taint { taint, added, took: None, by: None, because: None }
+    }
+
     pub fn category(&self) -> &'static str {
         match self {
-            Self::Joined | Self::Left | Self::Cordon(_) => "node",
-            Self::Condition { .. } => "condition",
+            Self::Joined | Self::Left(_) | Self::Cordon(_) => "node",
+            Self::Condition { .. } | Self::Transition(_) => "condition",
+            Self::Evicted { .. } => "eviction",
+            Self::Placed { .. } | Self::FirstPod(_) | Self::AgentFailed { .. } => "pod",
+            Self::Breached(_) => "budget",
             Self::Label { .. } => "label",
             Self::Taint { .. } => "taint",
             Self::Rule(_) => "rule",
@@ -78,28 +181,37 @@ impl What {
     }
 }
 
-impl std::fmt::Display for What {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        fn word(status: &Option<Status>) -> &str {
-            status.as_ref().map_or("absent", Status::as_str)
-        }
-        match self {
-            Self::Joined => f.write_str("joined"),
-            Self::Left => f.write_str("left the cluster"),
-            Self::Condition { kind, from, to } => write!(f, "{kind} went from {} to {}", word(from), word(to)),
-            Self::Label { key, value: Some(value) } => write!(f, "{key}={value} set"),
-            Self::Label { key, value: None } => write!(f, "{key} removed"),
-            Self::Cordon(on) => f.write_str(if *on { "cordoned" } else { "uncordoned" }),
-            Self::Taint { taint, added, took } => {
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.what {
+            What::Joined => f.write_str("joined"),
+            What::Left(_) => f.write_str("left the cluster"),
+            What::Condition { from, to } => {
+                write!(f, "{} went from {} to {}{}", to.condition, word(from), word(&to.status), to.said())
+            }
+            What::Transition(to) => write!(f, "{} became {}{}", to.condition, word(&to.status), to.said()),
+            What::Evicted { pod, .. } => write!(f, "{pod} was evicted"),
+            What::Placed { pod, since } => write!(f, "{pod} was placed, after waiting {}", age(self.at - *since)),
+            What::FirstPod(pod) => write!(f, "its first pod, {pod}, is Ready"),
+            What::AgentFailed { pod, container } => {
+                write!(f, "{pod} is {}", container.waiting.as_ref().map_or("failing".into(), |why| format!("in {why}")))
+            }
+            What::Breached(budget) => write!(f, "{budget} has fewer healthy pods than it asks for"),
+            What::Label { key, value: Some(value) } => write!(f, "{key}={value} set"),
+            What::Label { key, value: None } => write!(f, "{key} removed"),
+            What::Cordon(on) => f.write_str(if *on { "cordoned" } else { "uncordoned" }),
+            What::Taint { taint, added, took, by, because } => {
                 write!(f, "{taint} {}", if *added { "added" } else { "lifted" })?;
+                by.iter().try_for_each(|by| write!(f, " by {by}"))?;
+                because.iter().try_for_each(|reading| write!(f, ", as {reading}"))?;
                 took.map_or(Ok(()), |took| write!(f, ", confirmed {} after its cause", latency(took)))
             }
-            Self::Rule(text) => f.write_str(text),
-            Self::Decision(text)
-            | Self::Write(text)
-            | Self::Failure(text)
-            | Self::Finding(text)
-            | Self::Notice(text) => f.write_str(text),
+            What::Rule(text) => f.write_str(text),
+            What::Decision(text)
+            | What::Write(text)
+            | What::Failure(text)
+            | What::Finding(text)
+            | What::Notice(text) => f.write_str(text),
         }
     }
 }
@@ -107,7 +219,7 @@ impl std::fmt::Display for What {
 impl Timeline {
     pub fn record(&mut self, at: Time, subject: Subject, what: What) {
         if self.entries.len() == TIMELINE_LIMIT {
-            self.entries.pop_front();
+            self.forgotten = self.entries.pop_front().map(|entry| entry.at);
         }
         self.recorded += 1;
         self.entries.push_back(Arc::new(Entry { id: self.recorded, at, subject, what }));
@@ -118,49 +230,44 @@ impl Timeline {
         self.entries.iter()
     }
 
-    pub(super) fn record_node<'a>(
-        &mut self,
-        old: &Node,
-        new: &Node,
-        rules: impl Iterator<Item = &'a Arc<Rule>> + Clone,
-        now: Time,
-    ) {
-        let mut record = |what| self.record(now, Subject::Node(new.name.clone()), what);
-        let dropped = old.conditions.iter().filter(|before| new.condition(&before.kind).is_none());
-        for kind in new.conditions.iter().chain(dropped).map(|condition| &condition.kind) {
-            let [from, to] = [old, new].map(|node| node.condition(kind).map(|condition| condition.status.clone()));
-            if from != to {
-                record(What::Condition { kind: kind.clone(), from, to });
-            }
-        }
-        if old.labels != new.labels {
-            for key in new.labels.keys().chain(old.labels.keys().filter(|key| !new.labels.contains(key))) {
-                if old.labels.get(key) != new.labels.get(key) {
-                    record(What::Label { key: key.clone(), value: new.labels.get(key).cloned() });
-                }
-            }
-        }
-        if old.cordoned != new.cordoned {
-            record(What::Cordon(new.cordoned));
-        }
-        for (with, without, added) in [(new, old, true), (old, new, false)] {
-            for taint in with.taints.iter().filter(|taint| without.taint(taint).is_none()) {
-                let owners = rules.clone().filter(|rule| !rule.spec.dry_run && rule.spec.taint.same_as(taint));
-                let cause = owners.filter_map(|rule| rule.seen_changed.max(old.seen.changed)).max();
-                record(What::Taint { taint: taint.clone(), added, took: cause.map(|cause| now - cause) });
-            }
+    /// How many entries it has ever had.
+    pub fn recorded(&self) -> u64 {
+        self.recorded
+    }
+
+    /// Takes the entries out, for a reader that keeps what it needs of them.
+    pub fn drain(&mut self) -> impl Iterator<Item = Arc<Entry>> {
+        std::iter::from_fn(|| self.entries.pop_front())
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        let mut coverage = Coverage::clone(&self.coverage);
+        self.forgotten.into_iter().for_each(|at| coverage.cut(at));
+        coverage
+    }
+
+    pub fn add_gap(&mut self, gap: Gap) {
+        Arc::make_mut(&mut self.coverage).add_gap(gap);
+    }
+
+    /// From now on it hears of every change. Does nothing the second time.
+    pub fn start(&mut self, source: Witness, from: Time) {
+        if self.coverage.sources.iter().all(|covered| covered.to.is_some()) {
+            Arc::make_mut(&mut self.coverage).sources.push(Covered { source, from, to: None });
         }
     }
 
-    pub(super) fn record_rule(&mut self, old: Option<&Rule>, new: &Rule, now: Time) {
-        let text = match old {
-            None if new.spec.dry_run => "created as a dry run",
-            None => "created, enforcing",
-            Some(old) if new.deleting && !old.deleting => "is being deleted",
-            Some(old) if old.spec.dry_run == new.spec.dry_run => "annotations changed",
-            Some(_) if new.spec.dry_run => "is now a dry run",
-            Some(_) => "is now enforcing",
-        };
-        self.record(now, Subject::Rule(new.name.clone()), What::Rule(text));
+    /// Puts in front what happened before all that it covers. Every entry gets a new id.
+    pub fn put_before(&mut self, Past { mut entries, coverage }: Past) {
+        if let Some(start) = self.coverage.start() {
+            entries.retain(|entry| entry.at < start);
+        }
+        Arc::make_mut(&mut self.coverage).join(coverage);
+        let own = std::mem::take(&mut self.entries).into_iter().map(Arc::unwrap_or_clone);
+        let mut all: Vec<_> = entries.into_iter().chain(own).collect();
+        all.sort_by_key(|entry| entry.at);
+        for Entry { at, subject, what, .. } in all {
+            self.record(at, subject, what);
+        }
     }
 }

@@ -151,7 +151,7 @@ struct Metadata {
 }
 
 const BOUND_ANNOTATION: &str = "pv.kubernetes.io/bind-completed";
-const NODE_ANNOTATION: &str = "volume.kubernetes.io/selected-node";
+pub(super) const NODE_ANNOTATION: &str = "volume.kubernetes.io/selected-node";
 
 fn binding_annotations<'de, D: Deserializer<'de>>(from: D) -> Result<Labels, D::Error> {
     Labels::deserialize_where(from, |key| [BOUND_ANNOTATION, NODE_ANNOTATION, CLASS_ANNOTATION].contains(&key))

@@ -111,6 +111,18 @@ struct DaemonSetStatus {
     number_ready: u32,
 }
 
+/// Those that the DaemonSet controller gives every pod.
+pub(super) fn added_tolerations(host_network: bool) -> impl Iterator<Item = Toleration> {
+    let added = [
+        (Effect::NoExecute, &["not-ready", "unreachable"][..]),
+        (Effect::NoSchedule, &["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]),
+        (Effect::NoSchedule, if host_network { &["network-unavailable"] } else { &[] }),
+    ];
+    added.into_iter().flat_map(|(effect, names)| {
+        names.iter().map(move |name| Toleration::exists(&format!("node.kubernetes.io/{name}"), &effect))
+    })
+}
+
 impl From<DaemonSetWire> for DaemonSet {
     fn from(DaemonSetWire { metadata, spec, status }: DaemonSetWire) -> Self {
         let Template { metadata: TemplateMetadata { labels }, spec } = spec.template;
@@ -123,15 +135,7 @@ impl From<DaemonSetWire> for DaemonSet {
         }
         let mut shape = spec.into_shape(&labels);
         let has_tolerations = !shape.tolerations.is_empty();
-        let added = [
-            (Effect::NoExecute, &["not-ready", "unreachable"][..]),
-            (Effect::NoSchedule, &["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]),
-            (Effect::NoSchedule, if shape.host_network { &["network-unavailable"] } else { &[] }),
-        ];
-        for (effect, names) in added {
-            let keys = names.iter().map(|name| format!("node.kubernetes.io/{name}"));
-            shape.tolerations.extend(keys.map(|key| Toleration::exists(&key, &effect)));
-        }
+        shape.tolerations.extend(added_tolerations(shape.host_network));
         let DaemonSetStatus { desired_number_scheduled: desired, number_ready: ready } = status;
         Self { key: metadata, labels, shape, has_tolerations, reports, desired, ready }
     }
@@ -156,12 +160,20 @@ pub struct BudgetSpec {
     pub max_unavailable: Option<Share>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, serde::Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BudgetStatus {
     /// From the scale of the pods' owners. Zero until the disruption controller has looked.
     pub expected_pods: u32,
     pub disruptions_allowed: Option<u32>,
+    pub current_healthy: u32,
+    pub desired_healthy: u32,
+}
+
+impl BudgetStatus {
+    pub fn is_breached(&self) -> bool {
+        self.current_healthy < self.desired_healthy
+    }
 }
 
 /// A number of pods, or a percentage of them.

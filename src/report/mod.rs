@@ -3,6 +3,7 @@
 mod agents;
 mod conditions;
 mod finding;
+mod history;
 mod impact;
 mod kubectl;
 mod labels;
@@ -12,6 +13,10 @@ mod why;
 
 pub use agents::{diagnosis_sentence, gate_remarks};
 pub use finding::{FindingReport, blind_spots, correlation, describe, describe_all, why_unread};
+pub use history::{
+    backtest_remarks, coverage_line, coverage_remarks, incident_headline, incident_remarks, incident_steps,
+    joins_sentence, moment, pool_startup_rows,
+};
 pub use impact::share_bar;
 pub use kubectl::Destination;
 pub use labels::LabelReport;

@@ -30,6 +30,7 @@ async fn every_pod_fits_the_nodes_that_the_scheduler_finds() {
     let api = plane.json();
     scene.create(&api).await;
     let cluster = cluster::snapshot(&Api::from_client(plane.client(), Access::ReadOnly), &Kind::watched()).await;
+    crate::support::assert_survives_recording(&cluster);
 
     // That plugin would free a refused pod's devices, and so change the answer for the next.
     let config = json!({

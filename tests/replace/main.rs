@@ -248,7 +248,7 @@ async fn a_new_name_takes_two_steps() {
     assert_eq!(lab.stored("named-anew").await.manifest(), new.manifest());
     assert!(!lab.history("named-both", &since).await.contains(&false));
     let timeline = lab.store.snapshot().timeline.unwrap();
-    assert!(timeline.iter().any(|entry| entry.what.to_string() == "named is replaced"));
+    assert!(timeline.iter().any(|entry| entry.to_string() == "named is replaced"));
 }
 
 #[tokio::test]
@@ -337,8 +337,7 @@ async fn with_nobody_enforcing() {
     // On a store that no watch feeds, so that the clock can run ahead while no request is under way.
     let still = Store::new(cluster);
     let skip_the_wait = async {
-        let waiting =
-            |entry: &Arc<model::Entry>| entry.what.to_string().ends_with("waiting for left-next to take over");
+        let waiting = |entry: &Arc<model::Entry>| entry.to_string().ends_with("waiting for left-next to take over");
         still.until(|cluster| cluster.timeline.as_ref().unwrap().iter().any(waiting)).await;
         tokio::time::pause();
         tokio::time::advance(Duration::from_secs(61)).await;

@@ -14,6 +14,7 @@ mod process;
 pub mod programs;
 mod proxy;
 mod pty;
+mod replay;
 mod run;
 mod running;
 mod usage;
@@ -25,6 +26,7 @@ pub use objects::{condition, gate, merged, node, pod, rule, rule_crd, taint, tai
 pub use plain_rule::{PLAIN, plain_with};
 pub use proxy::Proxy;
 pub use pty::{Pty, PtyOptions, binary, command};
+pub use replay::{assert_same, assert_survives_recording};
 pub use run::{Finished, finish, signal};
 pub use running::{Running, unelected};
 pub use usage::memory;

@@ -7,11 +7,10 @@ use foldhash::{HashMap, HashSet};
 use super::losses::{self, Breach, EvictedAgent, FailedJob};
 use crate::{
     analysis::{
-        eviction::{Fate, fate},
         placement::{Batch, Fleet, Hindrance, Placing, Slots},
         reporters::Reporters,
     },
-    model::{Cluster, Key, Kind, NodePods, Pod, Rule, Str, Taint, Unmodelled, Workload},
+    model::{Cluster, Fate, Key, Kind, NodePods, Pod, Rule, Str, Taint, Unmodelled, Workload, fate},
 };
 
 #[derive(Clone, Debug)]

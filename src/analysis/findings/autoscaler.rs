@@ -88,13 +88,12 @@ fn misreadings(pod: &Pod, classes: &BTreeMap<&str, TaintClass>, is_asked: impl F
     })
 }
 
-/// The flags that put this key in `class`. They may be one string for a shell.
+/// The flags that put this key in `class`.
 fn flags_for(flags: &[Str], key: &str, class: TaintClass) -> Vec<String> {
-    let words = flags.iter().flat_map(|flag| flag.split([' ', '\n', '=', '"', '\'']).filter(|word| !word.is_empty()));
-    let covers = |&(flag, value): &(&str, &str)| match (flag.trim_start_matches('-'), class) {
+    let covers = |(flag, value): (&str, &str)| match (flag.trim_start_matches('-'), class) {
         ("startup-taint-prefix", TaintClass::Startup) => key.starts_with(value),
         ("startup-taint" | "ignore-taint", TaintClass::Startup) | ("status-taint", TaintClass::Status) => key == value,
         _ => false,
     };
-    words.clone().zip(words.skip(1)).filter(covers).map(|(flag, value)| format!("{flag}={value}")).collect()
+    flags.iter().filter(|flag| flag.split_once('=').is_some_and(covers)).map(ToString::to_string).collect()
 }

@@ -74,7 +74,7 @@ pub fn controller_namespace(cluster: &Cluster) -> Option<Str> {
 }
 
 fn not_enforced(cluster: &Cluster, rules: &[Arc<Rule>], plans: Vec<(Arc<Node>, Plan)>, now: Time) -> Option<Finding> {
-    let saved = cluster.saved_at.is_some();
+    let saved = cluster.is_from_files();
     // Files are not all saved at the same moment.
     let leader = cluster.live_lease(if saved { after(now, -PATIENCE) } else { now });
     let is_overdue = |rule: &Rule, node: &Node| {

@@ -13,6 +13,7 @@ pub mod leaving;
 mod locks;
 pub mod node_claims;
 pub mod not_starting;
+mod past;
 pub mod rules;
 pub mod signal;
 pub mod spelling;
@@ -42,6 +43,8 @@ const CLUSTER_CHECKS: &[fn(&Cluster, Time) -> Vec<Finding>] = &[
     node_claims::check,
     daemon_sets::failing,
     daemon_sets::kept_off,
+    past::recovered,
+    past::damage,
     |cluster, _| taints::shared(cluster, None),
     |cluster, _| autoscaler::check(cluster, cluster.rules.values().map(AsRef::as_ref)),
 ];

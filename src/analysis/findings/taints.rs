@@ -73,7 +73,7 @@ pub fn orphan_reason(cluster: &Cluster, node: &Node, taint: &Taint) -> Option<Or
 /// A cluster without the CRD has no rules, while files without rules may only lack them.
 pub fn knows_the_rules(cluster: &Cluster) -> bool {
     let feed = cluster.feed(Kind::Rules);
-    feed.listed && feed.unreadable.is_empty() || feed.cause() == Some(Cause::Absent) && cluster.saved_at.is_none()
+    feed.listed && feed.unreadable.is_empty() || feed.cause() == Some(Cause::Absent) && !cluster.is_from_files()
 }
 
 /// A rule's taint is no older than the rule.
@@ -106,7 +106,7 @@ fn by_taint<R: Ord>(
 
 pub(super) fn orphans(cluster: &Cluster, now: Time) -> Vec<Finding> {
     let rules_read = knows_the_rules(cluster);
-    if !rules_read && cluster.saved_at.is_none() {
+    if !rules_read && !cluster.is_from_files() {
         return vec![];
     }
     let finding = |taint: &Taint, reason: OrphanReason| {

@@ -49,7 +49,7 @@ pub(super) fn from_marks<'a>(cluster: &Cluster, marks: impl Iterator<Item = Mark
     }
     let dependants = LazyCell::new(|| Dependants::of(cluster));
     let no_records =
-        LazyCell::new(|| cluster.saved_at.is_some() && cluster.nodes.values().all(|node| node.writers.is_empty()));
+        LazyCell::new(|| cluster.is_from_files() && cluster.nodes.values().all(|node| node.writers.is_empty()));
     let mut found = Vec::new();
     for ((Reverse(severity), field, key, source, evidence), marks) in groups {
         let nodes: Vec<_> = marks.iter().map(|mark| mark.node.clone()).collect();

@@ -5,7 +5,7 @@ mod dependants;
 mod findings;
 mod grant;
 mod labels;
-mod log;
+pub(super) mod log;
 mod origin;
 
 pub use audit::{Audit, audit};

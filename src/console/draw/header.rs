@@ -7,7 +7,7 @@ use ratatui::{
     widgets::Paragraph,
 };
 
-use super::demo_tips;
+use super::{demo_tips, strip};
 use crate::{
     analysis::EnforcedBy,
     console::{
@@ -43,7 +43,7 @@ fn draw_summary(state: &State, frame: &mut Frame, area: Rect) {
     let name = name_end(&state.info.name, usize::from(area.width) / 3);
     // Each with its rank: on a narrow screen the highest go first.
     let mut left = vec![(5, part(Ink::Badge, "nodegate".into())), (0, part(Ink::Strong, name))];
-    if state.info.readonly && state.info.source != ClusterSource::Files {
+    if state.info.readonly && state.cluster.saved_at.is_none() && state.info.source != ClusterSource::Files {
         left.push((1, part(Ink::Waiting, "read-only".into())));
     }
     left.extend(state.version.clone().map(|version| (7, part(Ink::Quiet, version))));
@@ -80,6 +80,7 @@ fn draw_summary(state: &State, frame: &mut Frame, area: Rect) {
 fn connection(state: &State) -> (Ink, String) {
     let feed = state.cluster.feed(Kind::Nodes);
     match (state.cluster.saved_at, &feed.outage) {
+        (Some(at), _) if state.is_rewound() => (Ink::Warning, format!("{} ago, writes off", age(state.clock - at))),
         (Some(at), _) => (Ink::Waiting, format!("saved {} ago", age(state.clock - at))),
         _ if state.info.source == ClusterSource::Files => (Ink::Waiting, "saved".into()),
         (_, Some(outage)) if feed.listed => (Ink::Bad, format!("✕ {} old", age(state.clock - outage.since))),
@@ -93,7 +94,7 @@ fn enforcer(state: &State) -> Option<(Ink, String)> {
     let cluster = &state.cluster;
     let needed = cluster.rules.values().any(|rule| !rule.spec.dry_run);
     Some(match (&state.hosting, EnforcedBy::of(cluster, state.now())) {
-        (Hosting::On(Role::Leading), _) => (Ink::Good, "this console".into()),
+        (Hosting::On(Role::Leading), _) if !state.is_rewound() => (Ink::Good, "this console".into()),
         _ if state.info.source == ClusterSource::Files || !cluster.feed(Kind::Rules).listed => return None,
         _ if !cluster.feed(Kind::Leases).is_settled() => return None,
         (Hosting::On(Role::Starting), _) => (Ink::Quiet, "starting".into()),
@@ -139,7 +140,7 @@ pub fn banners(state: &State) -> Vec<Line<'static>> {
     let outages = kinds.filter_map(|kind| Some((kind, cluster.feed(kind).outage.as_ref()?)));
     let mut outages = outages.filter(|(_, outage)| outage.cause != Cause::Absent && cluster.feed(Kind::Nodes).listed);
     if let Some((kind, outage)) = outages.clone().find(|(kind, _)| cluster.feed(*kind).listed) {
-        let (resource, age) = (kind.resource(), age(state.clock - outage.since));
+        let (resource, age) = (kind.resource(), age(state.now() - outage.since));
         notes.push((
             Tone::Bad,
             format!("The {resource} shown are {age} old: {}{}", outage.message, next_key(state, kind)),
@@ -174,6 +175,9 @@ pub fn banners(state: &State) -> Vec<Line<'static>> {
     let notes: Vec<_> = notes.into_iter().map(|(tone, text)| Remark::new("", text, tone)).collect();
     let lines = wrap(notes.iter(), usize::from(state.size.width).saturating_sub(2)).into_iter().take(4);
     let mut lines: Vec<Line> = lines.map(|line| theme.span(line.tone, format!(" {}", line.text)).into()).collect();
+    if state.is_rewound() {
+        return [strip::lines(state), lines].concat();
+    }
     if let Some(rollout) = state.rollout.as_ref().filter(|rollout| rollout.total > 0) {
         let mut line = Line::from(theme.span(Ink::Waiting, format!(" Enforcing {} ", rollout.rule.name)));
         line.extend(bar(theme, rollout.total - rollout.left, rollout.total, Ink::Quiet));

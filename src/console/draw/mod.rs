@@ -7,6 +7,7 @@ mod footer;
 mod header;
 mod layout;
 mod overlay;
+mod strip;
 
 pub use layout::Regions;
 pub use overlay::dialog_body;

@@ -87,7 +87,8 @@ fn dialog_lines(state: &State, dialog: &Dialog) -> [Vec<Remark>; 2] {
         say(Tone::Bad, format!("{}Type {name} to confirm:", if dialog.mistyped { "That is not it. " } else { "" }));
         say(Tone::Plain, String::new());
     }
-    [wrap(preview.remarks.iter(), width), wrap(fixed.iter(), width)]
+    let backtest = state.backtest_of(dialog.proposal.rule_to_enforce());
+    [wrap(preview.remarks.iter().chain(backtest), width), wrap(fixed.iter(), width)]
 }
 
 /// The lines that scroll, and how many of them are in view.

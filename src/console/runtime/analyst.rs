@@ -31,6 +31,7 @@ impl Lane {
     fn pause(&self, cost: Duration, cluster_changed: bool) -> Duration {
         let (times_cost, least, most) = match (&self.question, cluster_changed) {
             (Question::Preview(_) | Question::Rollout(_), true) => (5, 100, 1000),
+            (Question::Backtest(_), _) => (100, 10_000, 300_000),
             (Question::Sheet(_), true) => (40, 500, 2000),
             (_, true) => (80, 500, 5000),
             // Time alone makes ages longer and nodes stuck.

@@ -48,7 +48,13 @@ impl Console {
                 let verdict = apply_rule(&api, &rule, true).await;
                 Message::Checked(rule, verdict.map_err(|error| error.explain("create", crate::model::Kind::Rules)))
             }),
-            Effect::FetchYaml(item) => session.fetch_yaml(item),
+            Effect::Rewind(seek) => {
+                let cluster = session.rewind(seek, self.state.now()).await?;
+                // What is being worked out is of another time.
+                self.analyst = Analyst::default();
+                return Ok(Some(Message::Rewound(cluster.into())));
+            }
+            Effect::FetchYaml(item) => session.fetch_yaml(item, self.state.cluster.clone()),
             Effect::FetchGuards(probe) => session.fetch_guards(probe),
             Effect::Record(subject, what) => session.store.record(subject, || what),
             Effect::ListContexts => return self.list_contexts().await,
@@ -98,6 +104,7 @@ impl Console {
     pub(super) fn reopen(&mut self, session: Session) {
         let State { settings, views, view, size, .. } = &self.state;
         self.state = State::new(settings.clone(), session.info.clone(), views, *view, Hosting::Off, *size, Utc::now());
+        self.state.archive = session.archive.clone();
         self.session = session;
         self.analyst = Analyst::default();
     }

@@ -6,6 +6,7 @@ mod drafts;
 mod effects;
 mod files;
 mod on_screen;
+mod rewind;
 mod session;
 mod terminal;
 
@@ -14,6 +15,7 @@ use std::{io::IsTerminal, task::Poll, time::Duration};
 use chrono::Utc;
 use color_eyre::eyre::{Result, WrapErr, ensure};
 use futures::StreamExt;
+pub use rewind::{RecordingFolder, Rewinder};
 pub use session::{Connector, FoundCluster};
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -70,7 +72,9 @@ pub async fn run(Launch { found, connector, settings, view, host }: Launch) -> R
         session.host(&ending, Consent::Flag);
     }
     let hosting = if host { Hosting::On(Role::Starting) } else { Hosting::Off };
-    let state = State::new(settings, session.info.clone(), VIEWS, view, hosting, screen.terminal.size()?, Utc::now());
+    let mut state =
+        State::new(settings, session.info.clone(), VIEWS, view, hosting, screen.terminal.size()?, Utc::now());
+    state.archive = session.archive.clone();
     let (analyst, disk, drafts) = (Analyst::default(), Disk::default(), DraftKeeper::start());
     let mut console = Console { state, session, analyst, connector, disk, drafts, screen: Some(screen), ending };
 
@@ -80,6 +84,7 @@ pub async fn run(Launch { found, connector, settings, view, host }: Launch) -> R
     _ = console.settle().await;
     console.screen = None;
     console.session.stop_hosting().await;
+    console.session.stop_recording().await;
     let (kept, saved) = tokio::join!(console.drafts.finish(), console.disk.finish());
     outcome.and(kept).and(saved)
 }
@@ -169,6 +174,7 @@ impl Console {
 
     async fn handle(&mut self, message: Message) -> Result<()> {
         match &message {
+            Message::Cluster(..) if self.state.is_rewound() => {}
             Message::Cluster(cluster, touched) if touched.rule_intent || self.state.learns_from(cluster) => {
                 self.analyst.hurry()
             }

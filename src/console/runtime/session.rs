@@ -1,31 +1,35 @@
 //! One cluster: its watches, the requests under way, and the controller if it is hosted.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use chrono::Utc;
-use color_eyre::eyre::Result;
+use color_eyre::eyre::{Result, eyre};
 use futures::FutureExt;
 use serde_json::{Value, json};
 use tokio::{
     sync::{oneshot, watch},
     task::{JoinHandle, JoinSet},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::on_screen::{LogSheet, OnScreen};
+use super::{
+    on_screen::{LogSheet, OnScreen},
+    rewind::{self, RecordingFolder, Rewinder},
+};
 use crate::{
     analysis::EnforcedBy,
     cluster::{Access, Api, Follower, Located, Prompts, Reader, Store, Target, Watches, paths},
     config::Config,
     console::{
-        ClusterInfo, ClusterSource, Message, State,
+        ClusterInfo, ClusterSource, Message, Seek, State,
         item::Item,
         question::Answer,
         sheet::{self, Sheet, Topic},
     },
     controller::{self, Election, Role},
-    model::{Cluster, Kind, Node, Timeline},
+    model::{Cluster, Kind, Node, Time, Timeline},
     ops::trust,
+    recording::{Archive, Memory, Recorder},
     report::{Destination, Remark, Tone},
 };
 
@@ -35,6 +39,10 @@ pub struct FoundCluster {
     /// `None` for saved files.
     api: Option<Api>,
     cluster: Cluster,
+    /// The recording that `cluster` is a moment of.
+    recording: Option<PathBuf>,
+    /// Where to record, in place of memory.
+    pub folder: Option<RecordingFolder>,
 }
 
 impl FoundCluster {
@@ -48,7 +56,15 @@ impl FoundCluster {
             },
             api: None,
             cluster,
+            recording: None,
+            folder: None,
         }
+    }
+
+    pub fn recorded(name: String, moment: Cluster, recording: PathBuf) -> Self {
+        let mut found = Self { recording: Some(recording), ..Self::saved(name, moment) };
+        found.info.source = ClusterSource::Recording;
+        found
     }
 
     pub fn live(name: String, source: ClusterSource, api: Api) -> Self {
@@ -59,6 +75,8 @@ impl FoundCluster {
             info: ClusterInfo { name, source, readonly, destination: Destination::default() },
             api: Some(api),
             cluster,
+            recording: None,
+            folder: None,
         }
     }
 }
@@ -102,6 +120,10 @@ pub struct Session {
     /// Dropped with the session, so that nothing of one cluster is ever shown as another's.
     pub tasks: JoinSet<Option<Message>>,
     pub log: watch::Receiver<LogSheet>,
+    pub archive: Option<Archive>,
+    /// `None` in the present.
+    rewinder: Option<Rewinder>,
+    recording: Option<(DropGuard, JoinHandle<()>)>,
     on_screen: OnScreen,
     watches: Option<Watches>,
     role_sender: watch::Sender<Role>,
@@ -109,14 +131,39 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn open(FoundCluster { info, api, mut cluster }: FoundCluster, config: &Config) -> Self {
+    pub fn open(FoundCluster { info, api, mut cluster, recording, folder }: FoundCluster, config: &Config) -> Self {
         cluster.knowledge = config.knowledge();
         let (store, (role_sender, role)) = (Store::new(cluster), watch::channel(Role::default()));
         let watches = api.as_ref().map(|api| Watches::start(api, &store, &Kind::watched()));
         let (follower, on_screen, tasks) = (store.follow(), OnScreen::default(), JoinSet::new());
         let log = on_screen.log.subscribe();
-        let mut session =
-            Self { info, api, store, follower, role, tasks, log, on_screen, watches, role_sender, hosted: None };
+        let archive = recording.map(Archive::Path);
+        let (rewinder, recording, hosted) = (None, None, None);
+        let mut session = Self {
+            info,
+            api,
+            store,
+            follower,
+            role,
+            tasks,
+            log,
+            archive,
+            rewinder,
+            recording,
+            on_screen,
+            watches,
+            role_sender,
+            hosted,
+        };
+        match session.info.source {
+            ClusterSource::Recording => _ = session.open_rewinder().map(|opened| session.rewinder = Some(opened)),
+            ClusterSource::Files => session.recall(),
+            ClusterSource::Demo => session.record(folder),
+            ClusterSource::Context => {
+                session.record(folder);
+                session.recall();
+            }
+        }
         let reader = session.reader();
         session.tasks.spawn(async move { reader.pods_of_closed_nodes().map(|()| None).await });
         session.request(|api, store| async move {
@@ -125,6 +172,77 @@ impl Session {
             Message::Version(version["gitVersion"].as_str().map(String::from))
         });
         session
+    }
+
+    fn recall(&mut self) {
+        let reader = self.reader();
+        self.tasks.spawn(async move {
+            reader
+                .store
+                .until(|cluster| cluster.feed(Kind::Nodes).listed && cluster.feed(Kind::Rules).is_settled())
+                .await;
+            // Pods add a little to the past, and a large cluster's are not waited for.
+            _ = tokio::time::timeout(
+                Duration::from_secs(2),
+                reader.store.until(|all| all.feed(Kind::Pods).is_settled()),
+            )
+            .await;
+            reader.recall().await;
+            None
+        });
+    }
+
+    fn record(&mut self, folder: Option<RecordingFolder>) {
+        let (name, store, stop) = (&self.info.name, self.store.clone(), CancellationToken::new());
+        let (is_demo, guard, memory) =
+            (self.info.source == ClusterSource::Demo, stop.clone().drop_guard(), Memory::default());
+        let (archive, task) = match folder {
+            Some(RecordingFolder { path, sink }) => {
+                (Archive::Path(path), tokio::spawn(rewind::record(Recorder::new(sink, name), store, is_demo, stop)))
+            }
+            None => (
+                Archive::Memory(memory.clone()),
+                tokio::spawn(rewind::record(Recorder::new(memory, name), store, is_demo, stop)),
+            ),
+        };
+        (self.archive, self.recording) = (Some(archive), Some((guard, task)));
+    }
+
+    /// Returns once a recording on disk has its last second.
+    pub async fn stop_recording(&mut self) {
+        if let (Some((stop, task)), Some(Archive::Path(_))) = (self.recording.take(), &self.archive) {
+            drop(stop);
+            _ = task.await;
+        }
+    }
+
+    fn open_rewinder(&mut self) -> Result<Rewinder> {
+        let archive = self.archive.as_ref().ok_or_else(|| eyre!("nothing is recorded"))?;
+        let rewinder = Rewinder::open(archive, self.store.snapshot().knowledge)?;
+        let history = rewinder.history.clone();
+        self.tasks.spawn_blocking(move || Some(Message::Recorded(history.get())));
+        Ok(rewinder)
+    }
+
+    /// The moment to show, from the one that is shown. Past its last change, a live cluster is back in the present.
+    pub async fn rewind(&mut self, seek: Seek, now: Time) -> Result<Cluster> {
+        let (is_live, was_rewound) = (self.api.is_some(), self.rewinder.is_some());
+        let mut rewinder = self.rewinder.take().map_or_else(|| self.open_rewinder(), Ok)?;
+        if !(is_live && seek == Seek::End) {
+            let (rewinder, moment) = tokio::task::spawn_blocking(move || {
+                let moment = match rewinder.seek(seek, now) {
+                    Ok(None) if !is_live => rewinder.seek(Seek::End, now),
+                    moment => moment,
+                };
+                (rewinder, moment)
+            })
+            .await?;
+            self.rewinder = moment.as_ref().map_or(was_rewound, Option::is_some).then_some(rewinder);
+            if let Some(moment) = moment? {
+                return Ok(moment);
+            }
+        }
+        Ok(self.follower.take().0)
     }
 
     fn reader(&self) -> Reader {
@@ -192,14 +310,15 @@ impl Session {
         was_running
     }
 
-    pub fn fetch_yaml(&mut self, item: Item) {
+    /// `cluster` is the one on screen.
+    pub fn fetch_yaml(&mut self, item: Item, cluster: Cluster) {
         let (title, path) = match &item {
             Item::Node(name) => (format!("Node {name}"), paths::node(name)),
             Item::Rule(name) => (format!("Rule {name}"), paths::rule(name)),
             Item::Pod(key) => (format!("Pod {key}"), paths::pod(&key.namespace, &key.name)),
             _ => return,
         };
-        let (api, cluster) = (self.api.clone(), self.store.snapshot());
+        let api = self.api.clone().filter(|_| cluster.replay.is_none());
         self.tasks.spawn(async move {
             let sheet = match api {
                 Some(api) => match api.get::<Value>(&path).await {
@@ -214,7 +333,7 @@ impl Session {
                     Err(error) => Sheet::note(title, format!("Cannot get it: {error}"), Tone::Bad),
                 },
                 None => kept_of(&cluster, &item).map_or_else(
-                    || Sheet::note(&title, "nodegate keeps too little of it to show; see the saved file.", Tone::Plain),
+                    || Sheet::note(&title, "nodegate keeps too little of it to show.", Tone::Plain),
                     |kept| Sheet::yaml(format!("{title}: the part that nodegate reads"), &kept),
                 ),
             };

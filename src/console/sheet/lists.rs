@@ -42,6 +42,7 @@ pub fn events(cluster: &Cluster, regarding: &Regarding, now: Time) -> Sheet {
     };
     match event_rows(cluster, regarding, MOST_ROWS, now) {
         rows if !rows.is_empty() => Sheet::new(title, rows.clone()).copying_remarks("the Events", &rows),
+        _ if cluster.replay.is_some() => Sheet::note(title, "Events are not recorded; see the Timeline.", Tone::Quiet),
         _ if cluster.saved_at.is_some() => Sheet::note(title, "The saved files hold none.", Tone::Quiet),
         _ => Sheet::note(title, "Loading…", Tone::Quiet),
     }

@@ -56,7 +56,7 @@ impl From<Link> for Topic {
     }
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sheet {
     pub title: String,
     pub remarks: Vec<Remark>,

@@ -30,11 +30,12 @@ use super::{
     sheet::{Sheet, Topic, Wrapped},
 };
 use crate::{
-    analysis::{EnforcedBy, FindingId},
+    analysis::{EnforcedBy, FindingId, history::History},
     controller::Role,
     model::{Cluster, Rule, Str, Time},
     ops::Right,
-    report::{Destination, FindingReport, Link, Tone},
+    recording::Archive,
+    report::{Destination, FindingReport, Link, Remark, Tone},
 };
 
 /// What the user has chosen. It outlives a switch of context.
@@ -64,6 +65,7 @@ pub enum ClusterSource {
     Context,
     Demo,
     Files,
+    Recording,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -116,6 +118,8 @@ pub struct State {
     pub settings: Settings,
     pub info: ClusterInfo,
     pub size: Size,
+    /// Where the past is kept, if anywhere.
+    pub archive: Option<Archive>,
     /// The wall clock. See [`State::now`].
     pub(super) clock: Time,
     pub(super) version: Option<String>,
@@ -125,6 +129,12 @@ pub struct State {
     pub(super) fleet: FleetStatus,
     /// `None` until they are first worked out.
     pub(super) findings: Option<IndexMap<FindingId, FindingReport>>,
+    /// While it is rewound: the findings of the present, which the timeline has heard of.
+    pub(super) present_findings: Option<IndexMap<FindingId, FindingReport>>,
+    /// While it is rewound: the whole recording's incidents, once they are worked out.
+    pub(super) recorded: Option<Arc<History>>,
+    /// The latest, and the rule that it is of.
+    pub(super) backtest: Option<(Arc<Rule>, Vec<Remark>)>,
     pub(super) hosting: Hosting,
     /// The server's answers so far.
     pub(super) rights: HashMap<Right, bool>,
@@ -174,6 +184,10 @@ impl State {
             revision: 0,
             fleet: FleetStatus::default(),
             findings: None,
+            archive: None,
+            present_findings: None,
+            recorded: None,
+            backtest: None,
             rights: HashMap::default(),
             marked_link: None,
             writes_under_way: 0,
@@ -192,6 +206,10 @@ impl State {
     /// The time that the screen speaks of: for saved files, when they were saved.
     pub(super) fn now(&self) -> Time {
         self.cluster.saved_at.unwrap_or(self.clock)
+    }
+
+    pub(super) fn is_rewound(&self) -> bool {
+        self.cluster.replay.is_some()
     }
 
     /// Nobody enforces the rules, and this console is not about to.

@@ -26,6 +26,11 @@ impl State {
         {
             return Some("this needs a cluster, and these are saved files".into());
         }
+        if self.is_rewound() && (writes || matches!(action, Action::Guards | Action::LogIn | Action::Logs)) {
+            let back = format!("this is the past; press {} to come back first", self.settings.keymap.cue(Action::Now));
+            let is_live = self.info.source != ClusterSource::Recording;
+            return Some(if is_live { back } else { "this needs a cluster, and this is a recording".into() });
+        }
         if writes && self.info.readonly {
             return Some("nodegate is read-only here".into());
         }
@@ -37,6 +42,11 @@ impl State {
             Action::Context | Action::LogIn => {
                 unless(self.info.source != ClusterSource::Demo, "the demo has no contexts")
             }
+            Action::Earlier | Action::EarlierIncident | Action::GoToTime => {
+                unless(self.archive.is_some(), "saved files hold one moment")
+                    .or_else(|| unless(self.writes_under_way == 0, "a write is under way"))
+            }
+            Action::Later | Action::LaterIncident | Action::Now => unless(self.is_rewound(), "this is the present"),
             Action::Yaml => unless(self.selected_object().is_some(), "select a node, a rule or a pod first"),
             Action::ShowNodes => unless(
                 matches!(self.selected(), Some(Item::Label(_)))

@@ -128,6 +128,7 @@ pub struct Prompt {
 
 pub enum Purpose {
     Open,
+    Rewind,
     Save { overwrite: Option<String> },
     Exempt(Vec<(Arc<Rule>, Vec<Str>)>),
 }
@@ -140,6 +141,7 @@ impl Prompt {
     pub fn title(&self) -> &'static str {
         match self.purpose {
             Purpose::Open => "Open which file?",
+            Purpose::Rewind => "Go to when? (09:41 in UTC, 10m ago, or a date and time)",
             Purpose::Save { .. } => "Save to which file?",
             Purpose::Exempt(_) => "Exempt for how long? (0s ends an exemption)",
         }

@@ -11,7 +11,8 @@ use crate::{
         question::Snapshot,
         sheet::{self, Sheet, Topic},
     },
-    model::{Cluster, Key, Kind, Regarding},
+    model::{Cluster, Key, Kind, Regarding, Rule},
+    report::Remark,
 };
 
 /// What is read from the cluster only while it is on screen.
@@ -45,8 +46,29 @@ impl State {
             (Topic::Detail(item), _) if !item.is_object() => {
                 Some(self.view.explain(self, item).unwrap_or_else(sheet::gone).addressed(&self.info.destination).into())
             }
-            (_, Some((answered, sheet))) if answered == topic => Some(sheet.clone()),
+            (_, Some((answered, sheet))) if answered == topic => Some(self.with_backtest(sheet, self.rule_of(topic))),
             _ => None,
+        }
+    }
+
+    fn rule_of<'a>(&'a self, topic: &'a Topic) -> Option<&'a Arc<Rule>> {
+        match topic {
+            Topic::Draft(rule, _) => Some(rule),
+            Topic::BlastRadius(Item::Rule(name), _) => self.cluster.rules.get(name),
+            _ => None,
+        }
+    }
+
+    /// Empty until it is worked out for this very rule.
+    pub(in crate::console) fn backtest_of(&self, rule: Option<&Arc<Rule>>) -> &[Remark] {
+        let known = self.backtest.as_ref().zip(rule).filter(|((tested, _), rule)| tested.same_intent(rule));
+        known.map_or(&[], |((_, remarks), _)| remarks)
+    }
+
+    fn with_backtest(&self, sheet: &Arc<Sheet>, rule: Option<&Arc<Rule>>) -> Arc<Sheet> {
+        match self.backtest_of(rule) {
+            [] => sheet.clone(),
+            backtest => Sheet { remarks: [backtest, &sheet.remarks].concat(), ..Sheet::clone(sheet) }.into(),
         }
     }
 
@@ -56,6 +78,7 @@ impl State {
             trusted_prefixes: self.settings.trusted_prefixes.clone(),
             destination: self.info.destination.clone(),
             now: self.now(),
+            archive: self.archive.clone(),
         }
     }
 
@@ -74,7 +97,7 @@ impl State {
     }
 
     pub(in crate::console) fn fetch(&self) -> Option<Fetch> {
-        Some(match self.topic()? {
+        Some(match self.topic().filter(|_| !self.is_rewound())? {
             Topic::Log(pod, source) => Fetch::Log(pod, source),
             Topic::Events(regarding) => Fetch::Events(regarding),
             Topic::Detail(Item::Pod(key)) => Fetch::Events(Regarding::pod(&key)),
@@ -87,15 +110,20 @@ impl State {
     /// Only what is on screen is asked for, and the findings, which the header and the timeline also show.
     pub fn questions(&self) -> Vec<Question> {
         let mut questions = Vec::new();
+        let mut tested = self.topic().and_then(|topic| self.rule_of(&topic).cloned());
         if let Some(Overlay::Dialog(dialog)) = self.screens.overlay() {
             questions.push(Question::Preview(dialog.proposal.clone()));
+            tested = dialog.proposal.rule_to_enforce().cloned().or(tested);
         }
+        questions.extend(tested.filter(|_| self.archive.is_some()).map(Question::Backtest));
         questions.extend(self.topic().filter(Topic::is_computed).map(Question::Sheet));
         if !self.cluster.feed(Kind::Nodes).listed || !self.cluster.feed(Kind::Rules).is_settled() {
             return questions;
         }
         questions.push(Question::Findings);
-        questions.extend(self.rollout.iter().map(|rollout| Question::Rollout(rollout.rule.clone())));
+        questions.extend(
+            self.rollout.iter().filter(|_| !self.is_rewound()).map(|rollout| Question::Rollout(rollout.rule.clone())),
+        );
         match self.screens.editor() {
             Some(_) => questions.push(Question::Vocabulary),
             None => questions.extend(self.view.questions()),

@@ -10,11 +10,11 @@ use crate::{
         input::Input,
         item::Item,
         keymap::Layer,
-        message::{Effect, Effects},
+        message::{Effect, Effects, Seek},
         sheet::{Topic, Wrapped},
         state::{
             Screen,
-            overlay::{Choice, Pick, Picker},
+            overlay::{Choice, Pick, Picker, Prompt, Purpose},
         },
         views::{nodes, pods},
     },
@@ -103,6 +103,12 @@ pub fn act(state: &mut State, action: Action) -> Effects {
             state.screens.open(Picker::open("Command", choices.collect()));
         }
         Action::Help => state.open_page(Topic::Help),
+        Action::Earlier => return vec![Effect::Rewind(Seek::Earlier)],
+        Action::Later => return vec![Effect::Rewind(Seek::Later)],
+        Action::EarlierIncident => return vec![Effect::Rewind(Seek::EarlierIncident)],
+        Action::LaterIncident => return vec![Effect::Rewind(Seek::LaterIncident)],
+        Action::Now => return vec![Effect::Rewind(Seek::End)],
+        Action::GoToTime => state.screens.open(Prompt::open(Purpose::Rewind, "")),
         Action::Redraw => return vec![Effect::Redraw],
         _ => return propose::act(state, action),
     }

@@ -9,7 +9,8 @@ use crate::{
         State,
         message::{Effect, Effects},
         question::Answer,
-        state::{Body, overlay::Overlay},
+        sheet::Topic,
+        state::{Body, Screen, overlay::Overlay},
     },
     model::{Cluster, Kind, Severity, Subject, Touched, What, count},
     report::FindingReport,
@@ -17,6 +18,9 @@ use crate::{
 };
 
 pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) -> Effects {
+    if state.is_rewound() {
+        return vec![];
+    }
     let holder = |cluster: &Cluster| cluster.live_lease(state.clock).map(|lease| lease.holder.clone());
     let matters = touched.all_nodes || touched.workloads || touched.feeds || !touched.nodes.is_empty();
     if matters || !cluster.rules.ptr_eq(&state.cluster.rules) || holder(&cluster) != holder(&state.cluster) {
@@ -36,6 +40,20 @@ pub fn cluster(state: &mut State, cluster: Cluster, touched: &Touched) -> Effect
     notice.into_iter().map(|what| Effect::Record(Subject::Cluster, what)).collect()
 }
 
+pub fn rewound(state: &mut State, cluster: Cluster) {
+    match (state.is_rewound(), cluster.replay.is_some()) {
+        (false, true) => state.present_findings = state.findings.clone(),
+        (true, false) => (state.findings, state.recorded) = (state.present_findings.take(), None),
+        _ => {}
+    }
+    // What was fetched is of another time.
+    state.screens.close(|screen| matches!(screen, Screen::Page(page) if !page.topic.is_computed() && !matches!(page.topic, Topic::Detail(_))));
+    (state.cluster, state.backtest) = (cluster, None);
+    state.revision += 1;
+    follow(state, &Touched::everything());
+    state.marks.retain(|name| state.fleet.rows.contains_key(name));
+}
+
 pub fn follow(state: &mut State, touched: &Touched) {
     let now = state.now();
     let changes = state.fleet.follow(&state.cluster, touched, &state.settings.trusted_prefixes, now);
@@ -51,8 +69,9 @@ pub fn answer(state: &mut State, answer: Answer) -> Effects {
             let touched = state.fleet.hear_of(findings.values().map(|report| &report.finding), state.now());
             follow(state, &touched);
             state.findings = Some(findings);
-            return effects;
+            return if state.is_rewound() { vec![] } else { effects };
         }
+        Answer::Backtest(rule, remarks) => state.backtest = Some((rule, remarks)),
         Answer::Survey(survey) => state.kept.put(survey),
         Answer::Vocabulary(vocabulary) => {
             if let Some(editing) = state.screens.editor_mut() {

@@ -41,6 +41,8 @@ pub fn update(state: &mut State, message: Message) -> Effects {
             cluster_events::follow(state, &Touched::default());
         }
         Message::Cluster(cluster, touched) => return cluster_events::cluster(state, *cluster, &touched),
+        Message::Rewound(cluster) => cluster_events::rewound(state, *cluster),
+        Message::Recorded(history) => state.recorded = Some(history),
         Message::Answer(answer) => return cluster_events::answer(state, answer),
         Message::Role(role) => {
             if let Hosting::On(known) = &mut state.hosting {

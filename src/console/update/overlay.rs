@@ -8,7 +8,7 @@ use crate::{
         Action, State,
         draw::dialog_body,
         editor::Overwrite,
-        message::{Effect, Effects},
+        message::{Effect, Effects, Seek},
         proposal::Departure,
         state::overlay::{Choice, Dialog, Overlay, Pick, Picker, Prompt, Purpose},
         views::{nodes::Nodes, overview::Overview},
@@ -105,6 +105,10 @@ fn in_prompt(state: &mut State, mut prompt: Prompt, action: Action) -> Effects {
     match &prompt.purpose {
         _ if action != Action::Accept || text.is_empty() => {}
         Purpose::Open => return vec![Effect::Open(edit::typed_path(text))],
+        Purpose::Rewind => match text.parse() {
+            Ok(when) => return vec![Effect::Rewind(Seek::To(when))],
+            Err(mistake) => prompt.mistake = Some(mistake),
+        },
         Purpose::Save { overwrite } => {
             let overwrite = if overwrite.as_deref() == Some(text) { Overwrite::Another } else { Overwrite::Known };
             return save::to(state, edit::typed_path(text), overwrite);

@@ -149,6 +149,11 @@ pub fn host(state: &mut State) -> Effects {
 }
 
 pub fn confirmed(state: &mut State, proposal: Proposal, preview: Preview) -> Effects {
+    // A dialog that opens by itself can do so over the past.
+    if state.is_rewound() && !matches!(proposal, Proposal::Leave { .. }) {
+        state.say(Tone::Bad, "nothing was written: this is the past");
+        return vec![];
+    }
     match proposal {
         Proposal::Host => host(state),
         Proposal::Leave { to, .. } => depart(state, to),

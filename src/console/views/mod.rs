@@ -1,6 +1,7 @@
 //! One file a view, with its rows, questions, keys and drawing.
 
 mod gates;
+mod incidents;
 mod labels;
 pub mod nodes;
 pub mod overview;

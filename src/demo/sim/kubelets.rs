@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::{replicas::Replicas, turn::Turn};
 use crate::{
-    analysis::{Fate, fate},
     cluster::{Call, paths},
     demo::{
         api::NOT_READY,
@@ -16,7 +15,7 @@ use crate::{
             gates::{self, SeedRule},
         },
     },
-    model::{Node, Phase, Pod, Status, Str},
+    model::{Fate, Node, Phase, Pod, Status, Str, fate},
 };
 
 const POD_STARTS_IN: Duration = Duration::from_millis(500);

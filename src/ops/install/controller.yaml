@@ -99,7 +99,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch]
   - apiGroups: [readiness.node.x-k8s.io]
-    resources: [nodereadinessrules]
+    resources: [nodereadinessrules, nodereadinessevaluations]
     verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -44,6 +44,7 @@ pub struct Setup {
     pub image: Option<String>,
     pub rule_webhook: bool,
     pub join_webhook: bool,
+    pub recorder: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +71,8 @@ impl Certificate {
 impl Setup {
     /// With every option on: all that an installation in `namespace` may consist of.
     pub(super) fn everything(namespace: &str) -> Vec<Manifest> {
-        let setup = Self { namespace: namespace.into(), image: None, rule_webhook: true, join_webhook: true };
+        let setup =
+            Self { namespace: namespace.into(), image: None, rule_webhook: true, join_webhook: true, recorder: true };
         setup.manifests_with(&Certificate::default())
     }
 
@@ -90,6 +92,7 @@ impl Setup {
             "$LEASE": LEASE_NAME,
             "$PODS": {"app.kubernetes.io/name": "nodegate", "app.kubernetes.io/component": "controller"},
             "$FALLBACK_PODS": {"app.kubernetes.io/name": "nodegate", "app.kubernetes.io/component": "fallback"},
+            "$RECORDER_PODS": {"app.kubernetes.io/name": "nodegate-recorder"},
             "$ALL_PODS": {"app.kubernetes.io/name": "nodegate"},
             "$CERTIFICATE": certificate.chain,
             "$KEY": certificate.key,
@@ -115,6 +118,12 @@ impl Setup {
         manifests.sort_by_key(|manifest| (manifest.is_webhook(), manifest.is_deployment()));
         for deployment in manifests.iter_mut().filter(|manifest| manifest.is_deployment()) {
             self.adapt_pod(&mut deployment.0["spec"]["template"]["spec"]);
+        }
+        for mut manifest in from_template(include_str!("recorder.yaml"), &values).filter(|_| self.recorder) {
+            if let Some(container) = manifest.0.pointer_mut("/spec/template/spec/containers/0") {
+                container["imagePullPolicy"] = pull_policy(self.image.as_deref()).into();
+            }
+            manifests.push(manifest);
         }
         manifests
     }

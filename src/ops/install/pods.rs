@@ -71,7 +71,9 @@ async fn current_replica_set(api: &Api, deployment: &Manifest, stored: &Value) -
         return Ok(None);
     }
     let collection = ApiResource::of::<ReplicaSet>().collection(deployment.namespace());
-    let listed = api.send(Call::get(collection).query("labelSelector", "app.kubernetes.io/name=nodegate")).await;
+    let listed = api
+        .send(Call::get(collection).query("labelSelector", "app.kubernetes.io/name in (nodegate,nodegate-recorder)"))
+        .await;
     let listed: Value =
         listed.and_then(|reply| reply.json()).map_err(cannot(format!("list the ReplicaSets of {deployment}")))?;
     let is_owned = |set: &&Value| set["metadata"]["ownerReferences"][0]["uid"] == stored["metadata"]["uid"];

@@ -15,14 +15,16 @@ use serde::{Serialize, Serializer};
 pub use self::nodes::correlation;
 pub(super) use self::{cluster::orphan_reason, health::said};
 use super::{
-    Link, Remark, Tone,
+    Link, Remark, Tone, history,
     kubectl::{self, kubectl},
     labels::name_or_count,
     problem,
 };
 use crate::{
     analysis::{Evidence, Facts, Finding, Remedy, Waiting, trust::Logged},
-    model::{Cause, Cluster, Key, Kind, MalformedBrake, REPORTER, Role, Severity, Str, Time, count, some_of},
+    model::{
+        Cause, Cluster, Key, Kind, MalformedBrake, PodQuery, REPORTER, Role, Severity, Str, Time, age, count, some_of,
+    },
 };
 
 /// Texts are raw: whoever shows them makes them printable.
@@ -132,6 +134,14 @@ fn words(finding: &Finding, now: Time) -> Words {
         Facts::NodeClaim(claims) => health::node_claims(claims),
         Facts::Pending(pending) => health::pending(pending),
         Facts::SharedTaint { taint, rules } => cluster::shared_taint(taint, rules, nodes.len()),
+        Facts::Recovered(incident) => {
+            let ago = incident.end.map(|end| format!("{} ago, ", age(now - end))).unwrap_or_default();
+            Words::new(ago + &history::incident_headline(incident, now)).details(history::incident_remarks(incident, 6))
+        }
+        Facts::DamagedRecording { at } => Words::new(format!(
+            "the recording is damaged at {} UTC, so objects may be missing or out of date until its next snapshot",
+            history::moment(*at)
+        )),
         Facts::Autoscaler(autoscaler) => cluster::autoscaler(autoscaler),
 
         Facts::SelfAppliedLabel(applied)
@@ -195,7 +205,7 @@ impl FindingReport {
     /// Its nodes and its evidence, as the console and the text reports both show them.
     pub fn remarks(&self, now: Time) -> Vec<Remark> {
         let mut remarks = Vec::new();
-        if !self.nodes.is_empty() {
+        if !self.nodes.is_empty() && !matches!(self.facts, Facts::Recovered(_)) {
             let age = self.since.map(|since| format!(", for {}", since.age(now))).unwrap_or_default();
             let link = Link::nodes(format!("Nodes: {}", self.kind()), &self.nodes);
             remarks.push(Remark::plain("nodes", some_of(&self.nodes, 6) + &age).linked(link));
@@ -280,7 +290,10 @@ pub fn blind_spots(cluster: &Cluster) -> Vec<Remark> {
         (kind != Kind::NodeClaims || has_karpenter())
             .then(|| Remark::new("unknown", format!("{loss}: {cause}"), Tone::Quiet))
     });
-    unread.collect()
+    let is_sampled = cluster.knows_pods(&PodQuery::Unscheduled) && !cluster.knows_pods(&PodQuery::Starting);
+    let sampled =
+        "pods that cannot start: too many pods await a kubelet's first word to read them all; the console does";
+    unread.chain(is_sampled.then(|| Remark::new("unknown", sampled, Tone::Quiet))).collect()
 }
 
 /// Why some or all of a kind is missing. That a cluster has none of an extra kind is not worth a word.

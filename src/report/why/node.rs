@@ -9,6 +9,7 @@ use super::{
     rules::{Explanation, Urgency},
 };
 use crate::{
+    analysis::history::startup_of,
     analysis::{
         Remedy, Waiting,
         agents::AgentState,
@@ -19,6 +20,7 @@ use crate::{
     },
     gate::held_since,
     model::{Cluster, Effect, Key, Kind, Node, NodeState, Regarding, Str, Taint, TaintClass, Time, age, some_of},
+    report::history::startup_rows,
     report::{
         Link, Remark, Row, Tone, agents, finding,
         kubectl::{self, kubectl},
@@ -71,6 +73,7 @@ pub fn why_node(cluster: &Cluster, node: &Node, now: Time) -> WhyNode {
     let failing = unready.min_by_key(|pod| (AgentState::of_pod(pod).kind(), !pod.is_of_daemon_set()));
     let suspect = of_gates.chain(failing.map(|pod| &pod.key)).next().cloned();
     let sections = [
+        startup_of(cluster, node, now).as_ref().map(startup_rows).unwrap_or_default(),
         pod_rows("AGENT", pods.clone().filter(|pod| pod.is_of_daemon_set()), false, now),
         pod_rows("POD", pods.filter(|pod| !pod.is_of_daemon_set()), false, now),
         event_rows(cluster, &Regarding::node(&node.name), EVENTS_SHOWN, now),

@@ -11,14 +11,12 @@ use super::{
 };
 use crate::{
     analysis::{
-        Fate,
         agents::AgentState,
-        fate,
         gates::Diagnoser,
         held_by,
         why::{self, Fit, Reason, Trail},
     },
-    model::{Cluster, KubeEvent, Node, Pod, Regarding, Str, Time, Unmodelled, age, count, some_of},
+    model::{Cluster, Fate, KubeEvent, Node, Pod, Regarding, Str, Time, Unmodelled, age, count, fate, some_of},
     report::{Link, Remark, Tone, agents},
 };
 

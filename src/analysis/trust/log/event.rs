@@ -15,14 +15,14 @@ use crate::{
 static NODES: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#""nodes""#));
 static VERB: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#""verb""#));
 
-pub(super) enum Reading<'a> {
+pub enum Reading<'a> {
     Write(Write<'a>),
     /// An event about something else, or a write that was neither stored nor refused.
     Other,
     Unreadable,
 }
 
-pub(super) struct Write<'a> {
+pub struct Write<'a> {
     user: User<'a>,
     /// Who impersonated `user`.
     behind: Option<User<'a>>,
@@ -35,11 +35,13 @@ pub(super) struct Write<'a> {
     pub refusal: Option<Cow<'a, str>>,
     /// `None` at the Metadata level.
     pub body: Option<&'a RawValue>,
+    /// Only at the RequestResponse level.
+    pub answer: Option<&'a RawValue>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Verb {
+pub enum Verb {
     Create,
     Update,
     Patch,
@@ -64,6 +66,8 @@ struct Event<'a> {
     response_status: Option<ResponseStatus<'a>>,
     #[serde(borrow)]
     request_object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    response_object: Option<&'a RawValue>,
     stage_timestamp: Option<Time>,
 }
 
@@ -105,7 +109,7 @@ struct ResponseStatus<'a> {
     message: Cow<'a, str>,
 }
 
-pub(super) fn read(text: &[u8]) -> Reading<'_> {
+pub fn read(text: &[u8]) -> Reading<'_> {
     if NODES.find(text).is_none() {
         let whole = text.starts_with(b"{") && text.ends_with(b"}") && VERB.find(text).is_some();
         return if whole { Reading::Other } else { Reading::Unreadable };
@@ -114,6 +118,12 @@ pub(super) fn read(text: &[u8]) -> Reading<'_> {
         Ok(event) => event.into_write().map_or(Reading::Other, Reading::Write),
         Err(_) => Reading::Unreadable,
     }
+}
+
+/// Of any event, without parsing it.
+pub fn time_of(text: &[u8]) -> Option<Time> {
+    let rest = &text[memchr::memmem::rfind(text, br#""stageTimestamp""#)?..];
+    std::str::from_utf8(rest.split(|byte| *byte == b'"').nth(3)?).ok()?.parse().ok()
 }
 
 impl<'a> Event<'a> {
@@ -142,7 +152,17 @@ impl<'a> Event<'a> {
             None => (self.user.unwrap_or_default(), None),
         };
         let (time, body) = (self.stage_timestamp, self.request_object);
-        Some(Write { user, behind, node: object.name, verb: self.verb, route, time, refusal, body })
+        Some(Write {
+            user,
+            behind,
+            node: object.name,
+            verb: self.verb,
+            route,
+            time,
+            refusal,
+            body,
+            answer: self.response_object,
+        })
     }
 }
 

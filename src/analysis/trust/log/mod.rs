@@ -1,7 +1,7 @@
 //! What an audit log proves about writes to nodes.
 
 mod body;
-mod event;
+pub(in crate::analysis) mod event;
 mod incidents;
 mod trail;
 

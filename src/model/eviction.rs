@@ -1,6 +1,6 @@
 //! What NoExecute taints do to a pod that is already on the node.
 
-use crate::model::{Effect, Shape, Taint};
+use super::{Effect, Shape, Taint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
