@@ -17,7 +17,7 @@ const WARM_UP: Duration = Duration::from_secs(165);
 const FRAME: Duration = Duration::from_millis(500);
 
 /// The file's name, the keys that lead there from the picture before, and what is then on screen.
-const PICTURES: [(&str, &str, &str); 9] = [
+const PICTURES: [(&str, &str, &str); 10] = [
     ("overview", "", "Why:"),
     ("nodes", "2g", "Node "),
     ("rules", "3G", "Rule security-agent"),
@@ -25,7 +25,8 @@ const PICTURES: [(&str, &str, &str); 9] = [
     ("pods", "\x034", "Why: pod"),
     ("labels", "5", "SET BY"),
     ("timeline", "6", "TIME"),
-    ("editor", "3Ge", "Blast radius of"),
+    ("rewind", "@44m\r1", "AS OF"),
+    ("editor", ".3Ge", "Blast radius of"),
     ("help", "\x1bOP", "Keys"),
 ];
 
