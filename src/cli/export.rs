@@ -51,14 +51,14 @@ pub async fn run(Args { file, since }: Args, globals: &Globals) -> Result<ExitCo
             recorder
                 .observe(&cluster, until)
                 .and_then(|()| recorder.close())
+                .map(|()| until)
                 .wrap_err_with(|| file.display().to_string())
         }
     };
     if written.is_err() && file != *"-" {
         _ = std::fs::remove_file(&file);
     }
-    written?;
-    let from = source.recording.map_or(from, |recording| from.max(recording.span().0));
+    let from = written?;
     let span = if from == until { stamp(until) } else { format!("{} to {}", stamp(from), stamp(until)) };
     _ = writeln!(std::io::stderr(), "{}", printable(&format!("wrote {span} to {}", file.display())));
     Ok(ExitCode::SUCCESS)

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     analysis::history::{AuditedNodes, Chronicler, History, by_pool},
     cluster::{read_audit_events, source_name},
-    model::{Kind, Past, Time, When, printable},
+    model::{Kind, Past, Time, When, printable, stamp},
     report::{
         coverage_remarks, incident_headline, incident_remarks, incident_steps, joins_sentence, moment,
         pool_startup_rows,
@@ -65,6 +65,11 @@ pub async fn run(Args { since, audit_log, output }: Args, globals: &Globals) -> 
         }
         None => recalled(&source, read_logs(&audit_log)?, since).await?,
     };
+    ensure!(
+        since.is_none_or(|since| since.before(now) <= now),
+        "--since is after {}, where the history ends",
+        stamp(now)
+    );
     match output {
         Format::Json => print_json(&as_json(&history, source.context.as_deref(), now))?,
         Format::Text => print(as_text(&history, now))?,

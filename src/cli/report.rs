@@ -12,7 +12,7 @@ use unicode_width::UnicodeWidthStr;
 use super::globals::Source;
 use crate::{
     analysis::Finding,
-    model::{Cluster, Kind, Node, Severity, Str, Time, printable, suggest},
+    model::{Cluster, Kind, Node, Outage, Severity, Str, Time, printable, stamp, suggest},
     report::{FindingReport, Remark, describe, fix_remarks, remarks_text as aligned, why_unread},
 };
 
@@ -61,7 +61,15 @@ impl Source {
 }
 
 pub fn require(cluster: &Cluster, kind: Kind) -> Result<()> {
-    cluster.feed(kind).outage.as_ref().map_or(Ok(()), |outage| Err(eyre!("{}", outage.message)))
+    match (&cluster.feed(kind).outage, cluster.replay) {
+        (None, _) => Ok(()),
+        (Some(outage), None) => Err(eyre!("{}", outage.message)),
+        (Some(Outage { since, message, .. }), Some(_)) => Err(eyre!(
+            "at that moment, and since {}, the recorder could not read {}: {message}",
+            stamp(*since),
+            kind.resource()
+        )),
+    }
 }
 
 /// Why each kind that is missing could not be read, by its resource name.

@@ -50,7 +50,8 @@ impl Sink for Export {
 
 impl Recording {
     /// Plays the span into a new recording, so that nothing from outside it goes along. `name` is for errors.
-    pub fn export(&self, from: Time, until: Time, to: Export, name: &Path) -> Result<(), RecordingError> {
+    /// Returns the first moment that it has.
+    pub fn export(&self, from: Time, until: Time, to: Export, name: &Path) -> Result<Time, RecordingError> {
         let mut recorder = Recorder::new(to, &self.context().unwrap_or_default());
         let mut written = Ok(());
         let mut record = |write: &mut dyn FnMut(&mut Recorder<Export>) -> io::Result<()>| {
@@ -58,9 +59,11 @@ impl Recording {
                 written = write(&mut recorder);
             }
         };
+        let mut first = until;
         let mut player = Player::new(self.clone(), Knowledge::default());
         for (start, end) in self.unbroken_spans().filter(|(start, end)| *start <= until && from <= *end) {
             let (start, end) = (start.max(from), end.min(until));
+            first = first.min(start);
             let mut playback = Playback::resume(player.at(start)?, start);
             record(&mut |recorder| recorder.observe(&playback.cluster, start));
             for segment in self.segments.iter().filter(|own| start < own.until && own.from < end) {
@@ -76,6 +79,6 @@ impl Recording {
             }
             record(&mut |recorder| recorder.observe(&playback.cluster, end).and_then(|()| recorder.close()));
         }
-        written.map_err(at_path(name))
+        written.map(|()| first).map_err(at_path(name))
     }
 }

@@ -25,6 +25,8 @@ const LARGEST_SEGMENT: u64 = 256 << 20;
 pub struct Recording {
     /// Oldest first, and never empty.
     pub(super) segments: Arc<[Segment]>,
+    /// The files in which no frame could be found.
+    pub(super) unreadable: Arc<[PathBuf]>,
 }
 
 #[derive(Clone)]
@@ -65,24 +67,27 @@ impl Recording {
 
     pub fn open(path: &Path) -> Result<Self, RecordingError> {
         let files = if path.is_dir() { files_in(path).map_err(at_path(path))? } else { vec![path.into()] };
-        let mut segments = Vec::new();
-        for file in files {
-            match File::open(&file) {
+        let (mut segments, mut unreadable) = (Vec::new(), Vec::new());
+        for file in &files {
+            let may_grow = file != path && Some(file) == files.last();
+            match File::open(file) {
                 // The recorder has just pruned it.
                 Err(error) if error.kind() == io::ErrorKind::NotFound && file != path => {}
                 opened => {
-                    let input = BufReader::new(opened.map_err(at_path(&file))?);
-                    segments.extend(scan(input, &Place::File(file.as_path().into()), &file)?);
+                    let input = BufReader::new(opened.map_err(at_path(file))?);
+                    let found = scan(input, &Place::File(file.as_path().into()), file, may_grow)?;
+                    unreadable.extend((found.is_empty() && !may_grow).then(|| file.clone()));
+                    segments.extend(found);
                 }
             }
         }
-        Self::of(segments)
+        Ok(Self { unreadable: unreadable.into(), ..Self::of(segments)? })
     }
 
     pub(super) fn in_memory(parts: impl IntoIterator<Item = Arc<Vec<u8>>>) -> Result<Self, RecordingError> {
         let mut segments = Vec::new();
         for bytes in parts {
-            segments.extend(scan(Cursor::new(&bytes[..]), &Place::Memory(bytes.clone()), Path::new("memory"))?);
+            segments.extend(scan(Cursor::new(&bytes[..]), &Place::Memory(bytes.clone()), Path::new("memory"), true)?);
         }
         Self::of(segments)
     }
@@ -93,7 +98,11 @@ impl Recording {
         for index in 1..segments.len() {
             segments[index - 1].until = segments[index - 1].until.min(segments[index].from);
         }
-        if segments.is_empty() { Err(RecordingError::Empty) } else { Ok(Self { segments: segments.into() }) }
+        if segments.is_empty() {
+            Err(RecordingError::Empty)
+        } else {
+            Ok(Self { segments: segments.into(), unreadable: [].into() })
+        }
     }
 
     /// Its first and its last moment.
@@ -118,7 +127,12 @@ impl Recording {
     }
 }
 
-fn scan(mut input: impl BufRead + Seek, place: &Place, name: &Path) -> Result<Vec<Segment>, RecordingError> {
+fn scan(
+    mut input: impl BufRead + Seek,
+    place: &Place,
+    name: &Path,
+    may_grow: bool,
+) -> Result<Vec<Segment>, RecordingError> {
     let size = input.seek(SeekFrom::End(0)).and_then(|size| input.rewind().map(|()| size)).map_err(at_path(name))?;
     let (mut segments, mut starts, mut last) = (Vec::<Segment>::new(), Vec::new(), None);
     while let Some(header) = frame::next_header(&mut input).map_err(at_path(name))? {
@@ -126,8 +140,8 @@ fn scan(mut input: impl BufRead + Seek, place: &Place, name: &Path) -> Result<Ve
             return Err(RecordingError::Newer { path: name.into(), version: header.version });
         }
         let payload = input.stream_position().map_err(at_path(name))?;
-        // It is being written, or its writer was killed.
-        if payload + u64::from(header.length) > size {
+        // It is being written. Anywhere else, a frame that is cut off is damage.
+        if may_grow && payload + u64::from(header.length) > size {
             break;
         }
         let opens = last.replace((header.part, header.from)) != Some((Part::Snapshot, header.from));

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     analysis::history::{Backtest, Backtester, Chronicler, History},
-    model::{Cluster, Coverage, Effect, Gap, Kind, Knowledge, Rule, Time, Timeline, Touched},
+    model::{Cluster, Coverage, Effect, Gap, Kind, Knowledge, Rule, Time, Timeline, Touched, stamp},
 };
 
 /// Hears of a recording as it is played.
@@ -22,9 +22,12 @@ trait Listener {
 }
 
 impl Listener for Chronicler {
-    fn hear(&mut self, cluster: &mut Cluster, _: &Touched, _: Time) {
+    fn hear(&mut self, cluster: &mut Cluster, touched: &Touched, now: Time) {
         let entries: Vec<_> = cluster.timeline.iter_mut().flat_map(Timeline::drain).collect();
         entries.iter().for_each(|entry| self.take(entry, cluster));
+        if touched.all_nodes {
+            self.look_at(cluster, now);
+        }
     }
 }
 
@@ -80,7 +83,7 @@ impl Recording {
         until: Time,
     ) -> Result<(Cluster, Coverage), RecordingError> {
         let (mut playback, mut templates) = (Playback::new(knowledge.clone()), Templates::default());
-        let mut reached = self.span().0;
+        let (mut reached, mut damaged) = (self.span().0, None);
         for segment in self.segments.iter().take_while(|segment| segment.from <= until) {
             let reel = segment.load(detail, &mut templates)?;
             if playback.enter(&reel) {
@@ -93,12 +96,18 @@ impl Recording {
                     listener.hear(&mut playback.cluster, &touched, *at);
                 }
             }
+            damaged = damaged.or(playback.cluster.replay.and_then(|replay| replay.damaged));
             reached = reel.until.min(until);
             listener.reach(&playback.cluster, reached);
         }
         let cluster = playback.cluster;
         let mut coverage = cluster.timeline.as_ref().map(Timeline::coverage).unwrap_or_default();
         coverage.sources.iter_mut().for_each(|covered| covered.to = Some(reached));
+        let damage =
+            damaged.map(|at| format!("the recording is damaged at {}, and may lack objects after it", stamp(at)));
+        coverage
+            .unread
+            .extend(self.unreadable.iter().map(|path| format!("{} cannot be read", path.display())).chain(damage));
         if let Some(outage) = &cluster.feed(Kind::Nodes).outage {
             coverage.add_gap(Gap { from: outage.since, to: reached, cause: outage.message.clone() });
         }

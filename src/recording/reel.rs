@@ -91,6 +91,9 @@ impl Segment {
                 reached = header.until;
             }
         }
+        if reached < until {
+            reel.steps.push((reached, Step::Damage(reached, until)));
+        }
         let mut last = from;
         for (at, _) in &mut reel.steps {
             last = last.max(*at);

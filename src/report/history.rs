@@ -35,6 +35,9 @@ pub fn incident_headline(incident: &Incident, now: Time) -> String {
         (false, true, _) => format!("{name} held {who} for {long}"),
         (false, false, _) => format!("{name} has held {who} for {long}"),
     };
+    if incident.has_pauses() {
+        text += ", on and off";
+    }
     for (pods, verb) in [(evicted, "evicted"), (delayed, "delayed")] {
         if !pods.is_empty() {
             text += &format!("; {} {verb}", count(pods.len(), "pod"));
@@ -251,7 +254,7 @@ pub fn backtest_remarks(backtest: &Backtest, rule: &Rule, now: Time) -> Vec<Rema
     largest.truncate(SPELLS_SHOWN);
     largest.sort_by_key(|spell| spell.start);
     remarks.extend(largest.into_iter().map(|spell| {
-        let long = spell.end.map_or("to the end".into(), |end| format!("for {}", age(end - spell.start)));
+        let long = spell.end.map_or("to the end".into(), |end| format!("over {}", age(end - spell.start)));
         let text = format!("{} UTC, {long}: {}", moment(spell.start), count(spell.nodes.len(), "node"));
         Remark::plain("", text).linked(Link::nodes("Nodes of the spell", &spell.nodes))
     }));
@@ -259,5 +262,6 @@ pub fn backtest_remarks(backtest: &Backtest, rule: &Rule, now: Time) -> Vec<Rema
         let lost: TimeDelta = coverage.gaps.iter().map(|gap| gap.to - gap.from).sum();
         remarks.push(Remark::new("", format!("{} of that time is not in the recording", age(lost)), Tone::Warning));
     }
+    remarks.extend(coverage.unread.iter().map(|cause| Remark::new("", cause, Tone::Warning)));
     remarks
 }

@@ -22,7 +22,7 @@ async fn every_command_has_examples_and_completions() {
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let names: Vec<_> =
         listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect();
-    assert_eq!(names.len(), 11);
+    assert_eq!(names.len(), 14);
     for name in names {
         assert!(printed(&[name, "--help"]).await.contains("\nExample"), "{name}");
         assert!(script.contains(name), "{name}");

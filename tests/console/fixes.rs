@@ -45,7 +45,7 @@ async fn a_leftover_taint_is_lifted_but_only_with_the_right_to() {
     let console = impatient().kubeconfig(plane.kubeconfig()).spawn();
     console.await_text("nothing will lift").await;
     confirm(&console, "F", "Lift a leftover taint from 1 node in test?").await;
-    console.await_text("Nothing needs you").await;
+    console.await_text("ago, cilium held 1 node").await;
     assert_eq!(taint_keys(&api.node("n").await), ["mine"]);
 }
 

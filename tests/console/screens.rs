@@ -110,6 +110,8 @@ fn following_each_change_gives_the_same_screen_as_starting_afresh() {
             driver.show(touched);
         }
         let mut fresh = Driver::new(driver.cluster.clone(), 140, 30);
+        fresh.cluster.timeline = driver.cluster.timeline.clone();
+        fresh.show(Touched::everything());
         assert_eq!(driver.keys("g").screen(), fresh.keys(keys).keys("g").screen());
         let without_history =
             |driver: &mut Driver| driver.keys("1g").screen().replace(|c| ('▁'..='█').contains(&c), " ");
@@ -139,8 +141,8 @@ fn the_timeline_keeps_its_filter_and_its_cursor_as_entries_come_and_go() {
     record(&mut driver, 0..10);
     record(driver.keys("6/odd<enter>j"), 10..14);
     assert!(driver.shows("odd 13.").lacks("even").selected().ends_with("odd 7."), "{}", driver.screen());
-    // The timeline holds 5,000 entries.
-    record(&mut driver, 14..5010);
+    // The timeline holds 20,000 entries.
+    record(&mut driver, 14..20_010);
     assert!(driver.keys("G").selected().ends_with("odd 11."), "{}", driver.screen());
     assert!(driver.keys("<esc>G").selected().ends_with("even 10."), "{}", driver.screen());
 }

@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 use nodegate::{
     analysis::history::history,
-    model::{Change, Cluster, Event, Kind, Node, Timeline},
+    model::{Change, Cluster, Event, Key, Kind, Node, Timeline},
     report::{incident_headline, joins_sentence},
 };
 use serde_json::json;
@@ -43,7 +43,11 @@ fn told(steps: &[(i64, &str, bool)]) -> Vec<String> {
 #[test]
 fn holds_that_come_together_are_one_incident_and_routine_joins_are_none() {
     type Case = (&'static [(i64, &'static str, bool)], &'static [&'static str]);
-    let cases: [Case; 5] = [
+    let cases: [Case; 6] = [
+        (
+            &[(10, "a", true), (20, "a", false), (70, "a", true), (80, "a", false)],
+            &["cilium held 1 node for 70s, on and off"],
+        ),
         (&[(10, "a", true), (20, "b", true), (100, "a", false), (190, "b", false)], &["cilium held 2 nodes for 3m"]),
         (
             &[(10, "a", true), (40, "a", false), (900, "b", true), (920, "b", false)],
@@ -55,5 +59,24 @@ fn holds_that_come_together_are_one_incident_and_routine_joins_are_none() {
     ];
     for (steps, expected) in cases {
         assert_eq!(told(steps), expected, "{steps:?}");
+    }
+}
+
+/// A node that joined Ready a minute ago fails, and is deleted.
+#[test]
+fn a_node_that_dies_is_an_incident_unless_it_was_drained() {
+    for (is_cordoned, incidents) in [(false, 1), (true, 0)] {
+        let made = |ready| -> Node {
+            let patch = json!({"metadata": {"creationTimestamp": start()}, "spec": {"unschedulable": is_cordoned}});
+            serde_json::from_value(merged(node("a", &[], &[("Ready", ready)]), patch)).unwrap()
+        };
+        let mut cluster = Cluster::default();
+        cluster.timeline = Some(Timeline::default());
+        let changes =
+            [Change::Listed(vec![made("True")]), Change::Put(made("False")), Change::Deleted(Key::new("", "a"))];
+        for (second, change) in [10, 60, 70].into_iter().zip(changes) {
+            cluster.apply(Event::new(start() + TimeDelta::seconds(second), change));
+        }
+        assert_eq!(history(&cluster, start() + TimeDelta::hours(1)).unwrap().incidents.len(), incidents);
     }
 }

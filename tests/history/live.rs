@@ -121,6 +121,9 @@ async fn an_incident_is_told_by_events_by_an_audit_log_and_by_a_recording() {
     run(&plane, &["status", "--from", "rec", "--at", "3h"]).await.failed("the recording covers ");
     assert_eq!(run(&plane, &["export", "then.ngr", "--from", "rec", "--at", &at]).await.code, 0);
     run(&plane, &["status", "--from", "then.ngr"]).await.said("2 open, 2 held");
+    assert_eq!(run(&plane, &["export", "rest.ngr", "--from", "rec", "--since", &at]).await.code, 0);
+    run(&plane, &["history", "--from", "rest.ngr"]).await.said("no BTF");
+    run(&plane, &["history", "--since", "2999-01-01T00:00:00Z"]).await.failed("--since is after ");
     run(&plane, &["export", "then.ngr"]).await.failed("File exists");
 
     assert_eq!(run(&plane, &["export", "now.ngr"]).await.code, 0);

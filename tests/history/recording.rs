@@ -162,6 +162,26 @@ fn damage_costs_only_its_own_piece_and_is_told() {
     assert_eq!(Vec::from_iter(gaps.iter().map(|gap| &*gap.cause)), ["the recording is damaged"]);
 }
 
+#[test]
+fn history_names_a_spoilt_snapshot_a_cut_file_and_one_that_cannot_be_read() {
+    type Spoil = fn(&mut Vec<u8>);
+    let cases: [(Spoil, &str); 3] = [
+        (|bytes| bytes[200] ^= 1, "the recording is damaged at 2027-01-01T00:00:00Z"),
+        (|bytes| bytes.truncate(bytes.len() - 5), "the recording is damaged at "),
+        (|bytes| bytes.fill(7), ".ngr cannot be read"),
+    ];
+    for (spoil, told) in cases {
+        let (folder, _) = folder_of(&[0, 1]);
+        let first = &files(folder.path())[0];
+        let mut bytes = fs::read(first).unwrap();
+        spoil(&mut bytes);
+        fs::write(first, bytes).unwrap();
+        let history = Recording::open(folder.path()).unwrap().history(&Knowledge::default(), None, minutes(120));
+        let unread = history.unwrap().coverage.unread;
+        assert!(unread.len() == 1 && unread[0].contains(told), "{unread:?}");
+    }
+}
+
 /// Takes only part of what it is given between these writes, as a disk does when it fills.
 struct Filling(Memory, usize, std::ops::Range<usize>);
 

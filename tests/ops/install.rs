@@ -92,7 +92,8 @@ async fn the_printed_roles_are_enough_and_no_more() {
     let identity = plane.identity("on-call", &[]);
     let (viewer, kinds) = (api_for(&identity).await, Kind::watched());
     let cluster = eventually("the viewer to see every kind", || async {
-        Some(snapshot(&viewer, &kinds).await).filter(|cluster| kinds.iter().all(|&kind| cluster.feed(kind).is_live()))
+        Some(snapshot(&viewer, &kinds).await)
+            .filter(|cluster| kinds.iter().all(|&kind| !cluster.feed(kind).is_withheld()))
     });
     assert_eq!(cluster.await.leases.len(), 1);
     let write = Json::new(client_for(&identity).await).try_merge_patch(&format!("{NODES}/a"), &json!({})).await;
@@ -102,6 +103,29 @@ async fn the_printed_roles_are_enough_and_no_more() {
     run(&plane.kubeconfig(), &["install", "--image=other:2"], "").await.failed("test manages ClusterRole");
     let ours = api_for(&plane.kubeconfig()).await;
     assert_eq!(install_crd(&ours).await.unwrap(), Applied::LeftAlone("test".into()));
+}
+
+#[tokio::test]
+async fn the_recorder_runs_on_its_own_account_and_goes_when_it_is_left_out() {
+    const RECORDER: &str = "/apis/apps/v1/namespaces/nrr-system/deployments/nodegate-recorder";
+    let plane = ControlPlane::with(Options { controllers: true, ..Options::default() }).await;
+    let (api, admin) = (plane.json(), plane.kubeconfig());
+    run(&admin, &["install", "--image=example:1", "--recorder"], "").await.said("nodegate-recorder created");
+    api.add_node(&crate::support::node("a", &[], &[])).await;
+
+    let (account, folder) =
+        (plane.service_account_kubeconfig("nrr-system", "nodegate-recorder").await, plane.folder().join("rec"));
+    let deployment = [Manifest(api.get(RECORDER).await)];
+    let arguments = container(&deployment)["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+    let arguments = arguments.map(|word| word.replace("/data/recording", folder.to_str().unwrap()));
+    let recorder = Daemon::start(&account, |command| command.args(arguments));
+    recorder.logged("recording").await;
+    run_offline(&["status", "--from", folder.to_str().unwrap()]).await.said("1 node");
+    assert!(!recorder.log().contains("not recording"), "{}", recorder.log());
+    let write = Json::new(client_for(&account).await).try_merge_patch(&format!("{NODES}/a"), &json!({})).await;
+    assert_eq!(write.unwrap_err().code, 403);
+
+    run(&admin, &["install", "--image=example:1"], "").await.said("Deployment nrr-system/nodegate-recorder removed");
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use nodegate::{
     cluster::{self, Access, Api},
-    model::{Key, Kind},
+    model::{Cluster, Key, Kind},
     report::why_pod,
 };
 use serde_json::json;
@@ -29,7 +29,11 @@ async fn every_pod_fits_the_nodes_that_the_scheduler_finds() {
     let (mut plane, extender) = (ControlPlane::start().await, Extender::start().await);
     let api = plane.json();
     scene.create(&api).await;
-    let cluster = cluster::snapshot(&Api::from_client(plane.client(), Access::ReadOnly), &Kind::watched()).await;
+    let (reader, kinds) = (Api::from_client(plane.client(), Access::ReadOnly), Kind::watched());
+    let is_whole = |cluster: &Cluster| kinds.iter().all(|kind| !cluster.feed(*kind).is_withheld());
+    let cluster =
+        eventually("every list", || async { Some(cluster::snapshot(&reader, &kinds).await).filter(is_whole) }).await;
+    assert_eq!(cluster.feed(Kind::Pods).unreadable, Default::default());
     crate::support::assert_survives_recording(&cluster);
 
     // That plugin would free a refused pod's devices, and so change the answer for the next.
@@ -49,7 +53,7 @@ async fn every_pod_fits_the_nodes_that_the_scheduler_finds() {
 
     let (mut wrong, mut fitting) = (Vec::new(), BTreeSet::new());
     for (feature, (namespace, name)) in &pods {
-        let why = why_pod(&cluster, cluster.pods.get(&Key::new(*namespace, &**name)).unwrap(), chrono::Utc::now());
+        let why = why_pod(&cluster, cluster.pods.get(&Key::new(namespace, name)).unwrap(), chrono::Utc::now());
         let mut ours: Vec<_> = why.fits.iter().map(ToString::to_string).collect();
         ours.sort();
         let theirs = extender.feasible(name);

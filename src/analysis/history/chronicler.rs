@@ -14,7 +14,9 @@ use super::{
 };
 use crate::{
     gate::held_since,
-    model::{Cluster, Coverage, Effect, Entry, Kind, Node, Reading, Status, Str, Subject, Taint, Time, What},
+    model::{
+        Cluster, Coverage, Effect, Entry, Kind, Node, Reading, Status, Str, Subject, Taint, TaintClass, Time, What,
+    },
 };
 
 /// A pod that is placed this soon after a release was waiting for it.
@@ -63,6 +65,7 @@ impl Chronicler {
             What::Left(node) => self.leave(On { node: node.as_deref(), ..on }, node.as_ref(), at),
             What::Condition { from, to } => {
                 self.story(name).has_flipped |= from.is_some() && to.condition != "Ready";
+                self.story(name).was_ready |= *from == Some(Status::True) && to.condition == "Ready";
                 self.condition(on, to, at);
             }
             What::Transition(to) => self.condition(on, to, at),
@@ -251,9 +254,14 @@ impl Chronicler {
 
     fn leave(&mut self, on: On, node: Option<&Arc<Node>>, at: Time) {
         self.open_from_taints(on, |_| true, at);
+        // A machine that is taken away stops before its node is deleted. Events do not show whether it was drained.
+        let was_drained = on.node.is_none_or(|node| {
+            let is_leaving = node.taints.iter().any(|taint| on.cluster.class_of(taint) == TaintClass::Leaving);
+            node.cordoned || node.deleted.is_some() || is_leaving
+        });
         for mut case in std::mem::take(&mut self.story(on.name).open) {
-            // A machine stops before its node is deleted.
-            let is_shutting_down = case.taint.key == Incident::NOT_READY && at - case.hold.start < CAUSING;
+            let is_shutting_down =
+                was_drained && case.taint.key == Incident::NOT_READY && at - case.hold.start < CAUSING;
             case.hold.end = Some(at);
             if !is_shutting_down || !case.evictions.is_empty() {
                 self.keep(case, on.cluster, at);
@@ -282,11 +290,16 @@ impl Chronicler {
         self.startups.push_back(Startup { node: on.name.clone(), pool, registered, stages });
     }
 
-    /// `cluster` is as of `now`.
-    pub fn finish(mut self, cluster: &Cluster, mut coverage: Coverage, now: Time) -> History {
+    /// Notes the holds that are on, while their nodes still say why. `cluster` is as of `now`.
+    pub fn look_at(&mut self, cluster: &Cluster, now: Time) {
         for node in cluster.nodes.values().filter(|node| !node.taints.is_empty() || !node.is_ready()) {
             self.open_from_taints(On { name: &node.name, node: Some(node), cluster }, |_| true, now);
         }
+    }
+
+    /// `cluster` is as of `now`.
+    pub fn finish(mut self, cluster: &Cluster, mut coverage: Coverage, now: Time) -> History {
+        self.look_at(cluster, now);
         let mut names: Vec<_> = self.stories.iter().map(|(name, story)| (story.joined, name.clone())).collect();
         names.sort();
         for (_, name) in &names {

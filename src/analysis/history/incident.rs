@@ -87,6 +87,16 @@ impl Incident {
         self.gate == Self::NOT_READY
     }
 
+    /// Whether there was a time in it when no node was held.
+    pub fn has_pauses(&self) -> bool {
+        let mut reached = Some(self.start);
+        self.holds.iter().any(|hold| {
+            let is_after_a_pause = reached.is_some_and(|reached| reached < hold.start);
+            reached = reached.zip(hold.end).map(|(reached, end)| reached.max(end));
+            is_after_a_pause
+        })
+    }
+
     /// When its last node was held or its last pod evicted, and before its end.
     pub fn worst_moment(&self) -> Time {
         let first_release = self.holds.iter().filter_map(|hold| hold.end).min();

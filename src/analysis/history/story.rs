@@ -22,6 +22,7 @@ pub struct Story {
     pub trouble: Option<FirstCause>,
     /// A condition of its has changed from one status to another, so it is past its start.
     pub has_flipped: bool,
+    pub was_ready: bool,
     pub was_late: bool,
     pub stages: Vec<(Stage, Time)>,
 }
@@ -58,13 +59,13 @@ impl Story {
         let Some(joined) = self.joined.or(on.node.and_then(Node::joined)) else { return false };
         let is_readiness = taint.key == Incident::NOT_READY;
         let has_passed = self.lifted.iter().any(|(key, ..)| *key == taint.key)
-            || is_readiness && self.stages.iter().any(|(stage, _)| *stage == Stage::Ready);
+            || is_readiness && (self.was_ready || self.stages.iter().any(|(stage, _)| *stage == Stage::Ready));
         let is_unreported = matches!(cause, Some(FirstCause::Condition { reading: Reading { status: None, .. }, .. }));
         let mut rules = on.cluster.rules.values().filter(|rule| rule.spec.taint.same_as(taint));
         // A continuous rule holds a new node at once, and so one that it holds later had passed.
         let is_prompt =
             taint.is_readiness() && !is_unreported && rules.all(|rule| rule.spec.enforcement_mode == Mode::Continuous);
-        !has_passed && !(is_prompt && self.has_flipped) && at - joined <= if is_prompt { SLACK } else { REGISTERING }
+        !(has_passed || is_prompt && self.has_flipped) && at - joined <= if is_prompt { SLACK } else { REGISTERING }
     }
 }
 

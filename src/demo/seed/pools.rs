@@ -52,7 +52,7 @@ impl NodePool {
         let mut resources = json!({
             "cpu": format!("{}m", self.cores * 1000 - cpu),
             "memory": format!("{}Mi", self.gibibytes * 1024 - memory),
-            "pods": "110",
+            "pods": "250",
         });
         if self.gpus > 0 {
             resources[GPU_RESOURCE] = self.gpus.to_string().into();
