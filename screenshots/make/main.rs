@@ -20,13 +20,13 @@ const FRAME: Duration = Duration::from_millis(500);
 const PICTURES: [(&str, &str, &str); 10] = [
     ("overview", "", "Why:"),
     ("nodes", "2g", "Node "),
-    ("rules", "3G", "Rule security-agent"),
+    ("rules", "3Gk", "Rule security-agent"),
     ("enforce", "E", "to confirm"),
     ("pods", "\x034", "Why: pod"),
     ("labels", "5", "SET BY"),
     ("timeline", "6", "TIME"),
     ("rewind", "@44m\r1", "AS OF"),
-    ("editor", ".3Ge", "Blast radius of"),
+    ("editor", ".3Gke", "Blast radius of"),
     ("help", "\x1bOP", "Keys"),
 ];
 
@@ -37,7 +37,7 @@ const FILM: [(&str, usize); 12] = [
     ("j", 4),
     ("2g", 5),
     ("4", 6),
-    ("3G", 4),
+    ("3Gk", 4),
     ("E", 8),
     ("security", 1),
     ("-agent", 2),

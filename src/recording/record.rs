@@ -1,11 +1,12 @@
 //! What frames hold: records in postcard's encoding, made from the difference between two states of a cluster.
 
-use std::{collections::hash_map::Entry, sync::Arc};
+use std::{collections::hash_map::Entry, io, sync::Arc};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::frame::{FULL, Part, seal};
 use crate::model::{Cause, Cluster, Key, Kind, Lease, Node, Outage, Pod, Slim, Str, Time, Writer, changes};
 
 /// The order of variants and fields is the format. Kinds go by their resource's name, and objects are [`Slim`] JSON.
@@ -79,8 +80,7 @@ type Likeness = (Str, [usize; 3], [bool; 2], u8, Option<u8>);
 pub struct Records {
     /// Each but the last is full.
     pub frames: Vec<Vec<u8>>,
-    /// For a snapshot.
-    context: Option<String>,
+    snapshot: Option<Snapshot>,
     /// That of the last record, and that of the next.
     times: (Time, Time),
     /// Those of the last frame. Each pod is kept, so that its addresses are not used again.
@@ -89,12 +89,36 @@ pub struct Records {
     leases: HashMap<Str, (Str, Time)>,
 }
 
+/// Each piece is compressed as soon as it is full, so that a large cluster's is never held whole.
+#[derive(Default)]
+struct Snapshot {
+    context: String,
+    sealed: Vec<u8>,
+    pieces: u32,
+    size: usize,
+    error: Option<io::Error>,
+}
+
 impl Records {
-    pub fn snapshot(context: &str, cluster: &Cluster, now: Time) -> Vec<Vec<u8>> {
-        let mut records = Self { context: Some(context.into()), ..Self::default() };
+    /// Its frames, and how many bytes of records they hold.
+    pub fn snapshot(context: &str, cluster: &Cluster, now: Time) -> io::Result<(Vec<u8>, usize)> {
+        let mut records =
+            Self { snapshot: Some(Snapshot { context: context.into(), ..Snapshot::default() }), ..Self::default() };
         records.add_changes(&Cluster::default(), cluster, now);
         records.push(&Record::Complete);
-        records.frames
+        records.seal_piece();
+        let Snapshot { sealed, size, error, .. } = records.snapshot.unwrap_or_default();
+        error.map_or(Ok((sealed, size)), Err)
+    }
+
+    fn seal_piece(&mut self) {
+        let Some(snapshot) = &mut self.snapshot else { return };
+        let Some(piece) = self.frames.pop() else { return };
+        (snapshot.pieces, snapshot.size) = (snapshot.pieces + 1, snapshot.size + piece.len());
+        match seal(Part::Snapshot, self.times.1, self.times.1, &piece) {
+            Ok(frame) => snapshot.sealed.extend(frame),
+            Err(error) => snapshot.error = Some(error),
+        }
     }
 
     pub fn take(&mut self) -> Vec<Vec<u8>> {
@@ -102,13 +126,14 @@ impl Records {
     }
 
     fn make_room(&mut self) {
-        if self.frames.last().is_some_and(|frame| frame.len() < super::frame::FULL) {
+        if self.frames.last().is_some_and(|frame| frame.len() < FULL) {
             return;
         }
+        self.seal_piece();
         self.frames.push(vec![]);
         self.templates.clear();
-        if let Some(context) = self.context.clone() {
-            self.append(&Record::Opening { context: &context, piece: self.frames.len() as u32 - 1 });
+        if let Some((context, piece)) = self.snapshot.as_ref().map(|own| (own.context.clone(), own.pieces)) {
+            self.append(&Record::Opening { context: &context, piece });
         }
         self.times.0 = self.times.1;
         self.append(&Record::At(self.times.1.timestamp_millis()));

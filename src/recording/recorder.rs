@@ -76,10 +76,8 @@ impl<S: Sink> Recorder<S> {
             self.close()?;
         }
         self.sink.begin(now)?;
-        let (pieces, mut bytes) = (Records::snapshot(&self.context, cluster, now), MAGIC.to_vec());
-        for piece in &pieces {
-            bytes.extend(seal(Part::Snapshot, now, now, piece)?);
-        }
+        let (frames, snapshot) = Records::snapshot(&self.context, cluster, now)?;
+        let bytes = [MAGIC, &frames].concat();
         self.sink.write(0, &bytes)?;
         self.segment = Some(Segment {
             from: now,
@@ -87,7 +85,7 @@ impl<S: Sink> Recorder<S> {
             seen: now,
             unwritten: Records::default(),
             next: (bytes.len(), now),
-            snapshot: pieces.iter().map(Vec::len).sum(),
+            snapshot,
             changes: 0,
         });
         Ok(())
