@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{
     Globals,
-    report::{self, FailOn},
+    report::{self, DocumentFormat, FailOn},
 };
 use crate::{
     analysis::{
@@ -54,18 +54,10 @@ pub struct Args {
     print_policy: bool,
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    output: DocumentFormat,
     /// Exit with 1 on findings at or above this level
     #[arg(long, value_name = "LEVEL", default_value = "error")]
     fail_on: FailOn,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    /// A record for a governance review
-    Markdown,
 }
 
 /// Everything that an audit found.
@@ -105,11 +97,10 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     if args.print_policy {
         return report::print(BOOTSTRAP_POLICY).map(|()| ExitCode::SUCCESS);
     }
-    if args.audit_log.iter().chain(&globals.from).filter(|path| *path == "-").count() > 1 {
-        bail!("standard input can be read only once, and - is given more than once");
-    }
-    let trusted_prefixes = [Config::load_headless()?.trusted_prefixes, args.trusted_prefix.clone()].concat();
-    let (subject, cluster, guards) = look(&args, globals).await?;
+    globals.check_stdin_is_read_once(&args.audit_log)?;
+    let config = Config::load_headless()?;
+    let (subject, cluster, guards) = look(&args, globals, &config).await?;
+    let trusted_prefixes = [config.trusted_prefixes, args.trusted_prefix.clone()].concat();
     let mut trail = AuditTrail::new(&cluster, &trusted_prefixes);
     let logs = args.audit_log.iter().map(|path| read(path, &mut trail)).collect::<Result<Vec<_>>>()?;
     let time = report::now(&cluster);
@@ -128,18 +119,18 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
         guards,
     };
     match args.output {
-        Format::Text => report::print(audit.text()),
-        Format::Json => report::print_json(&audit.json()),
-        Format::Markdown => report::print(markdown::render(&audit)),
+        DocumentFormat::Text => report::print(audit.text()),
+        DocumentFormat::Json => report::print_json(&audit.json()),
+        DocumentFormat::Markdown => report::print(markdown::render(&audit)),
     }?;
     Ok(args.fail_on.exit_code(audit.findings.iter().map(|finding| finding.severity)))
 }
 
 /// The cluster or the saved files. A log can be read with neither.
-async fn look(args: &Args, globals: &Globals) -> Result<(Subject, Cluster, Guards)> {
+async fn look(args: &Args, globals: &Globals, config: &Config) -> Result<(Subject, Cluster, Guards)> {
     if !globals.from.is_empty() && !args.probe {
         let files: Vec<_> = globals.from.iter().map(|path| source_name(path)).collect();
-        let cluster = globals.saved(&Config::load_headless()?)?.0;
+        let cluster = globals.saved(config)?.0;
         report::require(&cluster, Kind::Nodes)?;
         return Ok((Subject::Files(files.join(", ")), cluster, Guards::unknown("saved files cannot tell")));
     }

@@ -73,6 +73,13 @@ impl Globals {
         Ok((api, located))
     }
 
+    /// `others` are the files that the command reads beside those of `--from`.
+    pub fn check_stdin_is_read_once(&self, others: &[PathBuf]) -> Result<()> {
+        let readers = others.iter().chain(&self.from).filter(|path| *path == "-");
+        ensure!(readers.count() <= 1, "standard input can be read only once, and - is given more than once");
+        Ok(())
+    }
+
     /// What `--from` names: saved files, or a recording and its moment.
     pub fn saved(&self, config: &Config) -> Result<(Cluster, Option<Recording>)> {
         let Some(path) = self.from.iter().find(|path| Recording::is_at(path)) else {

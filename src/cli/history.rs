@@ -1,6 +1,6 @@
 //! `nodegate history`: what happened, as incidents.
 
-use std::{fs::File, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use color_eyre::eyre::{Result, WrapErr, ensure};
 use serde_json::{Value, json};
@@ -9,12 +9,12 @@ use super::{
     Globals,
     globals::{Namespace, Source},
     markdown,
-    report::{self, print, print_json},
+    report::{self, DocumentFormat, print, print_json},
 };
 use crate::{
-    analysis::history::{AuditedNodes, Chronicler, History, by_pool},
-    cluster::{read_audit_events, source_name},
-    model::{Kind, Past, Time, When, printable, stamp},
+    analysis::history::{AuditedNodes, History, by_pool, history_of},
+    cluster::{open_text, read_audit_events, source_name},
+    model::{Kind, Past, Time, What, When, printable, stamp},
     report::{
         coverage_remarks, incident_headline, incident_remarks, incident_steps, joins_sentence, moment,
         pool_startup_rows,
@@ -24,13 +24,6 @@ use crate::{
 /// How many nodes or pods the text names. JSON has them all.
 const NAMES: usize = 6;
 const NAMES_IN_MARKDOWN: usize = 50;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Markdown,
-}
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -46,12 +39,11 @@ pub struct Args {
     audit_log: Vec<PathBuf>,
     /// How to print the report
     #[arg(short, long, value_enum, default_value = "text")]
-    output: Format,
+    output: DocumentFormat,
 }
 
 pub async fn run(Args { since, audit_log, output }: Args, globals: &Globals) -> Result<ExitCode> {
-    let from_stdin = audit_log.iter().chain(&globals.from).filter(|path| *path == "-");
-    ensure!(from_stdin.count() <= 1, "only one of --from and --audit-log can read standard input");
+    globals.check_stdin_is_read_once(&audit_log)?;
     let source = globals.source(&Namespace::default()).await?;
     let (history, now) = match &source.recording {
         Some(recording) => {
@@ -71,9 +63,9 @@ pub async fn run(Args { since, audit_log, output }: Args, globals: &Globals) -> 
         stamp(now)
     );
     match output {
-        Format::Json => print_json(&as_json(&history, source.context.as_deref(), now))?,
-        Format::Text => print(as_text(&history, now))?,
-        Format::Markdown => print(as_markdown(&history, source.context.as_deref(), now))?,
+        DocumentFormat::Json => print_json(&as_json(&history, source.context.as_deref(), now))?,
+        DocumentFormat::Text => print(as_text(&history, now))?,
+        DocumentFormat::Markdown => print(as_markdown(&history, source.context.as_deref(), now))?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -81,11 +73,9 @@ pub async fn run(Args { since, audit_log, output }: Args, globals: &Globals) -> 
 fn read_logs(paths: &[PathBuf]) -> Result<Past> {
     let (mut nodes, mut problems) = (AuditedNodes::default(), Vec::new());
     for path in paths {
-        let record = &mut |event: &[u8]| nodes.record(event);
-        let summary = match path == "-" {
-            true => read_audit_events(std::io::stdin().lock(), record),
-            false => File::open(path).map_err(Into::into).and_then(|file| read_audit_events(file, record)),
-        };
+        let summary = open_text(path)
+            .map_err(Into::into)
+            .and_then(|text| read_audit_events(text, &mut |event| nodes.record(event)));
         let problem = summary.wrap_err_with(|| source_name(path))?.first_problem;
         problems.extend(problem.map(|problem| format!("{}: {problem}", source_name(path))));
     }
@@ -101,13 +91,12 @@ async fn recalled(source: &Source, logged: Past, since: Option<When>) -> Result<
     let now = report::now(&cluster).max(logged.coverage.end(Time::MIN_UTC).unwrap_or(Time::MIN_UTC));
     // Where the log speaks of nodes, it is exact, and the rest would only repeat it to the second.
     let is_logged = |at: Time| logged.coverage.sources.iter().any(|own| own.from <= at && Some(at) <= own.to);
-    entries.retain(|entry| !is_logged(entry.at) || !matches!(entry.what.category(), "taint" | "node"));
+    let would_repeat = |what: &What| matches!(what, What::Taint { .. } | What::Joined | What::Left(_));
+    entries.retain(|entry| !(is_logged(entry.at) && would_repeat(&entry.what)));
     entries.extend(logged.entries);
     entries.sort_by_key(|entry| entry.at);
     coverage.join(logged.coverage);
-    let mut chronicler = Chronicler::new(coverage.start(), since.map(|since| since.before(now)));
-    entries.iter().for_each(|entry| chronicler.take(entry, &cluster));
-    Ok((chronicler.finish(&cluster, coverage, now), now))
+    Ok((history_of(&entries, coverage, since.map(|since| since.before(now)), &cluster, now), now))
 }
 
 fn as_json(history: &History, context: Option<&str>, now: Time) -> Value {

@@ -22,6 +22,15 @@ pub enum Format {
     Json,
 }
 
+/// For a report that people also file.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum DocumentFormat {
+    Text,
+    Json,
+    /// A record for a review or a post-mortem
+    Markdown,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum FailOn {
     Error,

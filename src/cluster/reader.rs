@@ -7,11 +7,11 @@ use crate::{
     analysis::{
         self,
         gates::{Diagnoser, GateCause},
-        history::{POD_REASONS, history, recall},
+        history::{POD_REASONS, history_of, recall},
     },
     gate::evaluate,
     model::{
-        Change, Cluster, Effect, Event, Kind, KubeEvent, Node, NodeState, Object, Past, Pod, PodQuery, Regarding, Role,
+        Change, Cluster, Effect, Kind, KubeEvent, Node, NodeState, Object, Past, Pod, PodQuery, Regarding, Role,
         Severity, Str, Time, Update,
     },
 };
@@ -182,12 +182,10 @@ impl Reader {
         std::sync::Arc::make_mut(&mut cluster.tables).evaluations = upstream.tables.evaluations.clone();
         let now = self.store.now();
         let past = recall(&cluster, events.as_deref().map_err(String::as_str), now);
-        let mut supposed = cluster.clone();
-        supposed.apply(Event::new(now, Update::Past(past.clone())));
-        let (Ok(events), Some(_)) = (&mut events, history(&supposed, now).filter(|all| !all.incidents.is_empty()))
-        else {
+        let Ok(events) = &mut events else { return past };
+        if history_of(&past.entries, past.coverage.clone(), None, &cluster, now).incidents.is_empty() {
             return past;
-        };
+        }
         // Events about pods are many, and matter only to an incident.
         let lists = POD_REASONS.map(|reason| {
             let path =

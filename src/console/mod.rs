@@ -29,7 +29,7 @@ pub use keymap::{KEYMAPS, Keymap};
 pub use message::{Effect, Message, Seek};
 pub use proposal::{Departure, Proposal};
 pub use question::Question;
-pub use runtime::{Connector, FoundCluster, Launch, RecordingFolder, Rewinder, run};
+pub use runtime::{Connector, FoundCluster, Launch, RecordingFolder, run};
 pub use state::{ClusterInfo, ClusterSource, Hosting, Settings, State, View};
 pub use theme::{THEMES, Theme};
 pub use update::{settle, update};

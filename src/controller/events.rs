@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{Operation, pacing::Schedule};
 use crate::{
     cluster::{Api, ApiError, Call},
-    model::{CONTESTED, Node, RULE_API_VERSION, RULE_KIND, Rule, Str, Time, clip, micro_stamp},
+    model::{CONTESTED, Node, RULE_API_VERSION, RULE_KIND, Reading, Rule, Str, Time, clip, micro_stamp},
 };
 
 /// Events about cluster-scoped objects live in the default namespace.
@@ -37,10 +37,10 @@ impl Event {
         Self { about_rule: false, name, uid, warning: false, reason, action, note: note.into(), at }
     }
 
-    pub fn taint_changed(rule: &Rule, node: &Node, operation: Operation, at: Time) -> Self {
-        let (reason, verb, unmet) = match operation {
-            Operation::Add => ("TaintAdded", "added", rule.first_unmet(node)),
-            Operation::Remove => ("TaintRemoved", "removed", None),
+    pub fn taint_changed(rule: &Rule, node: &Node, operation: Operation, unmet: Option<Reading>, at: Time) -> Self {
+        let (reason, verb) = match operation {
+            Operation::Add => ("TaintAdded", "added"),
+            Operation::Remove => ("TaintRemoved", "removed"),
         };
         // Recovery overwrites the condition, and this is then all that says why.
         let because = unmet.map(|reading| format!(", as {reading}")).unwrap_or_default();

@@ -193,14 +193,14 @@ impl Enforcer {
             };
             observer.taint_changed(rule, node, operation);
             observer.evaluated(rule, node, took);
-            let unmet = rule.first_unmet(node).filter(|_| operation == Operation::Add);
+            let unmet = if operation == Operation::Add { rule.first_unmet(node) } else { None };
             let (condition, reason, detail) = unmet
                 .as_ref()
                 .map_or((None, None, None), |it| (Some(&*it.condition), Some(&*it.reason), Some(&*it.message)));
             tracing::info!(node = %node.name, rule = %rule.name, ?operation, condition, reason, detail, "taint changed");
             // One Event has said that this goes on and on.
             if self.contests.of(node, action, rule, instant).is_none() {
-                self.events.push(Event::taint_changed(rule, node, operation, now));
+                self.events.push(Event::taint_changed(rule, node, operation, unmet, now));
             }
         }
         self.contests.record(node, plan, instant);

@@ -3,10 +3,12 @@
 use chrono::{SubsecRound, TimeDelta};
 
 use super::seed::gates::SECURITY_AGENT;
-use crate::analysis::history::Incident;
-use crate::model::{
-    Change, Cluster, Event, Fate, Mode, Node, NodeState, Past, Pod, Rule, Status, Taint, Time, Timeline, Update,
-    Witness, fate,
+use crate::{
+    analysis::history::Incident,
+    model::{
+        Change, Cluster, Event, Fate, Mode, Node, NodeState, Past, Pod, Rule, Status, Taint, Time, Timeline, Update,
+        Witness, fate,
+    },
 };
 
 const LENGTH: TimeDelta = TimeDelta::hours(3);

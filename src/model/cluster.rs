@@ -260,6 +260,11 @@ impl Cluster {
         kinds.iter().all(|&kind| self.feed(kind).is_live())
     }
 
+    /// Every watched kind was listed, or has failed to be.
+    pub fn is_settled(&self) -> bool {
+        Kind::watched().into_iter().all(|kind| self.feed(kind).is_settled())
+    }
+
     pub fn selected_by(&self, rule: &Rule) -> impl Iterator<Item = &Node> {
         self.nodes.values().map(Arc::as_ref).filter(|node| rule.selects(node))
     }

@@ -1,6 +1,13 @@
 //! What NoExecute taints do to a pod that is already on the node.
 
+use chrono::TimeDelta;
+
 use super::{Effect, Shape, Taint};
+
+/// The seconds of a [`Fate::Evicted`], cut down to what a span can hold.
+pub fn grace(seconds: u64) -> TimeDelta {
+    TimeDelta::seconds(seconds.min(u32::MAX.into()).cast_signed())
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {

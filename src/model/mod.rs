@@ -57,7 +57,7 @@ pub use crd::{CRD_NAME, crd};
 pub use device::{Device, DeviceClass, DeviceId, DeviceTest, ResourceClaim, ResourceSlice};
 pub use evaluation::{Evaluation, RuleEvaluation};
 pub use event::{Change, Event, FeedChange, PodQuery, Update};
-pub use eviction::{Fate, fate};
+pub use eviction::{Fate, fate, grace};
 pub use feed::{Cause, Feed, Outage, Unreadable};
 pub use job::{Job, OnEviction};
 pub use kind::{AnyChange, Kind, KindVisitor, Lists, Registered, Tables, changes};

@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use super::{Cluster, Fate, Key, Node, Pod, Reading, Rule, Subject, Time, What, after, fate};
+use super::{Cluster, Fate, Key, Node, Pod, Reading, Rule, Subject, Time, What, after, fate, grace};
 
 /// A pod that got a node sooner did not wait for one.
 const WAITING: TimeDelta = TimeDelta::seconds(5);
@@ -77,7 +77,7 @@ impl Cluster {
     fn is_evicted(&self, pod: &Pod, now: Time) -> bool {
         let taints = pod.node.iter().filter_map(|name| self.nodes.get(name)).flat_map(|node| &node.taints);
         let is_due = |seconds: u64, added: Option<Time>| {
-            let wait = TimeDelta::seconds(seconds.min(u32::MAX.into()).cast_signed() - 2);
+            let wait = grace(seconds) - TimeDelta::seconds(2);
             seconds == 0 || added.is_some_and(|added| after(added, wait) <= now)
         };
         pod.trouble.as_ref().is_some_and(|trouble| trouble.evicted_by_taint)

@@ -230,11 +230,6 @@ impl Timeline {
         self.entries.iter()
     }
 
-    /// How many entries it has ever had.
-    pub fn recorded(&self) -> u64 {
-        self.recorded
-    }
-
     /// Takes the entries out, for a reader that keeps what it needs of them.
     pub fn drain(&mut self) -> impl Iterator<Item = Arc<Entry>> {
         std::iter::from_fn(|| self.entries.pop_front())

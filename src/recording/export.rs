@@ -53,19 +53,13 @@ impl Recording {
     /// Returns the first moment that it has.
     pub fn export(&self, from: Time, until: Time, to: Export, name: &Path) -> Result<Time, RecordingError> {
         let mut recorder = Recorder::new(to, &self.context().unwrap_or_default());
-        let mut written = Ok(());
-        let mut record = |write: &mut dyn FnMut(&mut Recorder<Export>) -> io::Result<()>| {
-            if written.is_ok() {
-                written = write(&mut recorder);
-            }
-        };
         let mut first = until;
         let mut player = Player::new(self.clone(), Knowledge::default());
         for (start, end) in self.unbroken_spans().filter(|(start, end)| *start <= until && from <= *end) {
             let (start, end) = (start.max(from), end.min(until));
             first = first.min(start);
             let mut playback = Playback::resume(player.at(start)?, start);
-            record(&mut |recorder| recorder.observe(&playback.cluster, start));
+            recorder.observe(&playback.cluster, start).map_err(at_path(name))?;
             for segment in self.segments.iter().filter(|own| start < own.until && own.from < end) {
                 let reel = segment.load(&Detail::ALL, &mut Default::default())?;
                 if start < segment.from {
@@ -74,11 +68,11 @@ impl Recording {
                 let steps = reel.steps.chunk_by(|a, b| a.0 == b.0);
                 for steps in steps.filter(|steps| start < steps[0].0 && steps[0].0 <= end) {
                     steps.iter().for_each(|(at, step)| _ = playback.play(*at, step));
-                    record(&mut |recorder| recorder.observe(&playback.cluster, steps[0].0));
+                    recorder.observe(&playback.cluster, steps[0].0).map_err(at_path(name))?;
                 }
             }
-            record(&mut |recorder| recorder.observe(&playback.cluster, end).and_then(|()| recorder.close()));
+            recorder.observe(&playback.cluster, end).and_then(|()| recorder.close()).map_err(at_path(name))?;
         }
-        written.map(|()| first).map_err(at_path(name))
+        Ok(first)
     }
 }

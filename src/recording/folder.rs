@@ -9,7 +9,11 @@ use std::{
 
 use chrono::TimeDelta;
 
-use super::{Recording, RecordingError, Sink, at_path, frame, index::files_in};
+use super::{
+    Recording, RecordingError, Sink, at_path, frame,
+    index::files_in,
+    recorder::{LONGEST_SEGMENT, MOST_CHANGES},
+};
 use crate::model::Time;
 
 pub(super) const EXTENSION: &str = "ngr";
@@ -68,7 +72,7 @@ impl Folder {
             let Some(start) = start(&path) else { continue };
             let size = fs::metadata(&path)?.len();
             // A segment ends where the next begins, and within the hour.
-            let is_old = now - end.min(start.and_utc() + TimeDelta::hours(1)) > self.limits.age;
+            let is_old = now - end.min(start.and_utc() + LONGEST_SEGMENT) > self.limits.age;
             if is_old || size > room && !is_newest {
                 fs::remove_file(path)?;
             }
@@ -111,6 +115,6 @@ impl Sink for Folder {
     }
 
     fn segment_limits(&self) -> (TimeDelta, usize) {
-        (TimeDelta::hours(1).min(self.limits.age / 4), (self.limits.bytes / 8).min(4 << 20) as usize)
+        (LONGEST_SEGMENT.min(self.limits.age / 4), (self.limits.bytes / 8).min(MOST_CHANGES as u64) as usize)
     }
 }

@@ -15,6 +15,9 @@ use crate::{
     model::{Cluster, Kind, Time},
 };
 
+pub(super) const LONGEST_SEGMENT: TimeDelta = TimeDelta::hours(1);
+/// In one segment, in bytes before compression.
+pub(super) const MOST_CHANGES: usize = 4 << 20;
 const FLUSH: Duration = Duration::from_secs(1);
 /// Changes that come closer together are written as one.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -33,7 +36,7 @@ pub trait Sink: Send + 'static {
 
     /// A segment ends when it is this old, or has this many bytes of changes before compression.
     fn segment_limits(&self) -> (TimeDelta, usize) {
-        (TimeDelta::hours(1), 4 << 20)
+        (LONGEST_SEGMENT, MOST_CHANGES)
     }
 }
 
@@ -161,7 +164,5 @@ impl<S: Sink> Recorder<S> {
 /// What is listed later is recorded all the same, but takes more room than it does in a snapshot.
 async fn listed(store: &Store) {
     store.until(|cluster| cluster.feed(Kind::Nodes).listed).await;
-    let kinds = Kind::watched();
-    _ = tokio::time::timeout(LISTING, store.until(|cluster| kinds.iter().all(|kind| cluster.feed(*kind).is_settled())))
-        .await;
+    _ = tokio::time::timeout(LISTING, store.until(Cluster::is_settled)).await;
 }

@@ -22,7 +22,7 @@ fn span(from: Time, to: Time) -> String {
     format!("{} to {end} UTC", moment(from))
 }
 
-/// "security-agent held 12 nodes for 2m and evicted 21 pods".
+/// "security-agent held 12 nodes for 2m; 21 pods evicted".
 pub fn incident_headline(incident: &Incident, now: Time) -> String {
     let Incident { name, start, end, nodes, evicted, delayed, .. } = incident;
     let about = if incident.is_estimate { "about " } else { "" };

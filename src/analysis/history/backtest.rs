@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     gate::{Ledger, evaluate, plan},
-    model::{Cluster, Coverage, Effect, Fate, Key, Kind, Node, Rule, Str, Time, after, fate},
+    model::{Cluster, Coverage, Effect, Fate, Key, Kind, Node, Rule, Str, Time, after, fate, grace},
 };
 
 /// The values of `nodegate/hold-after` that are tried beside the rule's own, in seconds.
@@ -254,8 +254,7 @@ impl Trial {
 
     fn evict(&mut self, hold: usize, exposed: Exposed, until: Time) {
         let start = self.holds[hold].0.start;
-        let has_run_out =
-            |seconds: u64| after(start, TimeDelta::seconds(seconds.min(u32::MAX.into()).cast_signed())) <= until;
+        let has_run_out = |seconds: u64| after(start, grace(seconds)) <= until;
         self.evicted.extend(exposed.into_iter().filter(|(_, seconds)| has_run_out(*seconds)).map(|(pod, _)| pod));
     }
 

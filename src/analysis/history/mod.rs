@@ -16,7 +16,7 @@ pub use incident::{FirstCause, Hold, Incident};
 pub use recalled::{POD_REASONS, recall};
 pub use startup::{PoolStartup, Stage, Startup, by_pool};
 
-use crate::model::{Cluster, Coverage, KubeEvent, Node, Regarding, Subject, Time};
+use crate::model::{Cluster, Coverage, Entry, Node, Regarding, Subject, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
@@ -32,29 +32,39 @@ pub struct History {
 /// By the cluster's timeline. `None` if it keeps none.
 pub fn history(cluster: &Cluster, now: Time) -> Option<History> {
     let timeline = cluster.timeline.as_ref()?;
-    let coverage = timeline.coverage();
-    let mut chronicler = Chronicler::new(coverage.start(), None);
-    for entry in timeline.iter() {
+    Some(history_of(timeline.iter().map(AsRef::as_ref), timeline.coverage(), None, cluster, now))
+}
+
+/// `entries` are oldest first, and `cluster` is as of `now`. What had ended before `since` is left out.
+pub fn history_of<'a>(
+    entries: impl IntoIterator<Item = &'a Entry>,
+    coverage: Coverage,
+    since: Option<Time>,
+    cluster: &Cluster,
+    now: Time,
+) -> History {
+    let mut chronicler = Chronicler::new(coverage.start(), since);
+    for entry in entries {
         chronicler.take(entry, cluster);
     }
-    Some(chronicler.finish(cluster, coverage, now))
+    chronicler.finish(cluster, coverage, now)
 }
 
 /// `None` unless the node joined in the time that is known. With no timeline, its own Events and times serve.
 pub fn startup_of(cluster: &Cluster, node: &Node, now: Time) -> Option<Startup> {
     let mut alone = cluster.clone();
     alone.nodes = imbl::OrdMap::unit(node.name.clone(), node.clone().into());
-    let (mut chronicler, subject) = (Chronicler::new(None, None), Subject::Node(node.name.clone()));
-    match &cluster.timeline {
+    let History { startups, .. } = match &cluster.timeline {
         Some(timeline) => {
-            timeline.iter().filter(|entry| entry.subject == subject).for_each(|entry| chronicler.take(entry, &alone))
+            let subject = Subject::Node(node.name.clone());
+            let own = timeline.iter().map(AsRef::as_ref).filter(|entry: &&Entry| entry.subject == subject);
+            history_of(own, Coverage::default(), None, &alone, now)
         }
         None => {
             let events = cluster.events.of(&Regarding::node(&node.name)).and_then(|events| events.as_deref().ok());
-            let events: &[KubeEvent] = events.unwrap_or_default();
-            recall(&alone, Ok(events), now).entries.iter().for_each(|entry| chronicler.take(entry, &alone));
+            let past = recall(&alone, Ok(events.unwrap_or_default()), now);
+            history_of(&past.entries, Coverage::default(), None, &alone, now)
         }
-    }
-    let startups = chronicler.finish(&alone, Coverage::default(), now).startups;
+    };
     startups.into_iter().rfind(|startup| startup.node == node.name).filter(|startup| !startup.stages.is_empty())
 }

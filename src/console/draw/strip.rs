@@ -9,11 +9,7 @@ use crate::{
     report::moment,
 };
 
-/// Nothing in the present.
 pub fn lines(state: &State) -> Vec<Line<'static>> {
-    if state.cluster.replay.is_none() {
-        return vec![];
-    }
     let (theme, now, cue) = (&state.settings.theme, state.now(), |action| state.settings.keymap.cue(action));
     let end = if state.info.source == ClusterSource::Recording { "end" } else { "now" };
     let keys = format!(

@@ -15,7 +15,7 @@ use std::{io::IsTerminal, task::Poll, time::Duration};
 use chrono::Utc;
 use color_eyre::eyre::{Result, WrapErr, ensure};
 use futures::StreamExt;
-pub use rewind::{RecordingFolder, Rewinder};
+pub use rewind::RecordingFolder;
 pub use session::{Connector, FoundCluster};
 use tokio::{
     signal::unix::{SignalKind, signal},

@@ -14,7 +14,7 @@ use crate::{
     cluster::Store,
     console::message::Seek,
     demo,
-    model::{Cluster, Kind, Knowledge, Subject, Time, Update, What},
+    model::{Cluster, Knowledge, Subject, Time, Update, What},
     recording::{Archive, Player, Recorder, Recording, Sink},
 };
 
@@ -23,10 +23,8 @@ const LARGEST_DEMO: usize = 500;
 
 /// Records the store until `stop`. A demo's recording starts hours earlier.
 pub async fn record(mut recorder: Recorder<impl Sink>, store: Store, is_demo: bool, stop: CancellationToken) {
-    let kinds = Kind::watched();
-    let settled = store.until(|cluster| kinds.iter().all(|kind| cluster.feed(*kind).is_settled()));
     if is_demo
-        && let Some(present) = stop.run_until_cancelled(settled).await
+        && let Some(present) = stop.run_until_cancelled(store.until(Cluster::is_settled)).await
         && present.nodes.len() <= LARGEST_DEMO
     {
         let store = store.clone();

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// A sheet names this many nodes. The Nodes view lists the rest.
-const NAMES_SHOWN: usize = 12;
+pub const NAMES_SHOWN: usize = 12;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Topic {

@@ -21,12 +21,11 @@ impl State {
             return unless(stays || action.rows(1).is_some(), "close this page first");
         }
         let writes = action.declaration().writes;
-        if self.info.source == ClusterSource::Files
-            && (writes || matches!(action, Action::Guards | Action::LogIn | Action::Logs))
-        {
+        let needs_cluster = writes || matches!(action, Action::Guards | Action::LogIn | Action::Logs);
+        if self.info.source == ClusterSource::Files && needs_cluster {
             return Some("this needs a cluster, and these are saved files".into());
         }
-        if self.is_rewound() && (writes || matches!(action, Action::Guards | Action::LogIn | Action::Logs)) {
+        if self.is_rewound() && needs_cluster {
             let back = format!("this is the past; press {} to come back first", self.settings.keymap.cue(Action::Now));
             let is_live = self.info.source != ClusterSource::Recording;
             return Some(if is_live { back } else { "this needs a cluster, and this is a recording".into() });

@@ -7,7 +7,7 @@ use crate::{
     console::{
         ClusterSource, State,
         question::{Snapshot, Survey},
-        sheet::Sheet,
+        sheet::{NAMES_SHOWN, Sheet},
     },
     model::{Str, Time},
     report::{
@@ -15,8 +15,6 @@ use crate::{
         moment, pool_startup_rows,
     },
 };
-
-const NAMES_SHOWN: usize = 12;
 
 /// What the timeline on screen amounts to.
 pub struct Summary(pub Arc<History>);

@@ -2,13 +2,12 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use chrono::TimeDelta;
 use foldhash::{HashMap, HashSet};
 
 use super::NAMES;
 use crate::{
     analysis::{Breach, Eviction, FailedJob, Hindrance, PodImpact, Replacement},
-    model::{Key, OnEviction, Workload, age, count, some_of},
+    model::{Key, OnEviction, Workload, age, count, grace, some_of},
     report::{Entries, Link, Remark, Row, Tone},
 };
 
@@ -177,7 +176,7 @@ impl<'a> Losses<'a> {
         }
         let delays = evictions.iter().map(|eviction| eviction.after_seconds);
         if let Some((least, most @ 1..)) = delays.clone().min().zip(delays.max()) {
-            let span = |seconds: u64| age(TimeDelta::seconds(seconds.min(u32::MAX.into()) as i64));
+            let span = |seconds: u64| age(grace(seconds));
             let when = if least == most { span(least) } else { format!("{} to {}", span(least), span(most)) };
             then.push((Harm::None, format!("evicted after {when}")));
         }

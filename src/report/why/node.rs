@@ -9,20 +9,20 @@ use super::{
     rules::{Explanation, Urgency},
 };
 use crate::{
-    analysis::history::startup_of,
     analysis::{
         Remedy, Waiting,
         agents::AgentState,
         findings::{gates::remedy, leaving::leaving_since},
         gates::{Diagnoser, Diagnosis, GateCause, Remover},
         held_by,
+        history::startup_of,
         why::pending_workloads,
     },
     gate::held_since,
     model::{Cluster, Effect, Key, Kind, Node, NodeState, Regarding, Str, Taint, TaintClass, Time, age, some_of},
-    report::history::startup_rows,
     report::{
         Link, Remark, Row, Tone, agents, finding,
+        history::startup_rows,
         kubectl::{self, kubectl},
     },
 };
